@@ -1,0 +1,20 @@
+/* api/kube/watch.h: keeps a caller informed of every object in one collection. */
+#pragma once
+#include "api/json/scan.h"
+#include "api/kube/client.h"
+
+/* Objects are well-formed JSON text, borrowed for the call. All callbacks run on the thread of kube_watch. */
+struct kube_watcher {
+    const char *path;           /* such as "/api/v1/pods" */
+    const char *field_selector; /* not escaped; or NULL */
+    void *context;
+    /* A consistent list begins. If it breaks off, `listing` comes again with no `listed` between. */
+    void (*listing)(void *context);
+    /* The list is whole: whatever `changed` did not show since `listing` is gone. */
+    void (*listed)(void *context);
+    void (*changed)(void *context, struct span object);
+    void (*deleted)(void *context, struct span object);
+};
+
+/* Lists, watches, and recovers from every fault, logging each, until the client is stopped. */
+void kube_watch(struct kube_client *client, const struct kube_watcher *watcher);

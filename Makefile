@@ -1,27 +1,127 @@
+# make          builds build/gpupack
+# make run      serves the example cluster and places some pods (PORT=8888)
+# make test     runs every test; `make unit` and `make pytest` run one part (PYTEST_ARGS='-k restart')
+# make lint     checks all code; `make format` fixes the layout
+# make bench    measures speed
+# Each installs what it lacks. V=1 shows commands, WERROR=1 makes warnings fatal, SANITIZE=thread adds a sanitizer.
+
 BUILD ?= build
-CFLAGS ?= -O2 -g
-LIBRARIES := libmicrohttpd jansson libcurl gnutls yaml-0.1
-PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -pthread -Wall -Wextra -Wshadow -Wformat=2
-LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm -pthread
+PORT ?= 8888
+PYTHON ?= /usr/bin/python3
 
-SOURCES := $(shell find scoring api extender -name '*.c')
-OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out extender/main.c,$(SOURCES)))
+ifdef SANITIZE
+CFLAGS ?= -O1 -g -fno-omit-frame-pointer
+SANITIZER_FLAGS := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all
+else
+CFLAGS ?= -O2 -g -flto=auto
+endif
+
+MAKEFLAGS += --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell getconf _NPROCESSORS_ONLN)
+endif
+ifndef V
+.SILENT:
+endif
+ifneq ($(filter clean format,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+.DELETE_ON_ERROR:
+
+# pkg-config may not be installed when this file is read, so it is asked once, on first use.
+LIBRARIES := libmicrohttpd jansson libcurl gnutls yaml-0.1 libxxhash
+LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARIES)))$(LIBRARY_CFLAGS)
+LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lm
+LANGUAGE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. $(LIBRARY_CFLAGS) $(CPPFLAGS)
+CODE_FLAGS := -pthread -Wall -Wextra -Wshadow -Wformat=2 $(if $(WERROR),-Werror) $(SANITIZER_FLAGS) $(CFLAGS)
+COMPILE = $(CC) $(LANGUAGE_FLAGS) $(CODE_FLAGS)
+LINK = echo "LINK  $@" && $(CC) $(CODE_FLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+C_FILES := $(sort $(shell find $(wildcard scoring api extender agent bench tests) -name '*.[ch]'))
+SOURCES := $(filter %.c,$(C_FILES))
+objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
+LIBRARY_OBJECTS := $(call objects,$(filter-out extender/main.c bench/% tests/%,$(SOURCES)))
+UNIT_HELPERS := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+# Small programs through which pytest drives one part of the library.
+DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
+SHELL_SCRIPTS := .ci/run $(wildcard scripts/*.sh)
+SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
+WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.tools/bin"
 
-$(BUILD)/gpupack: $(BUILD)/extender/main.o $(BUILD)/libgpupack.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+.PHONY: all objects programs run test unit pytest lint format bench clean
 
-$(BUILD)/libgpupack.a: $(OBJECTS)
+all: $(BUILD)/gpupack
+
+objects: $(call objects,$(SOURCES))
+
+programs: $(BUILD)/gpupack $(DRIVERS)
+
+needs-%:
+	scripts/install-needs.sh $*
+
+# Rewritten only when the flags change, which rebuilds everything.
+$(BUILD)/flags: needs-build
+	mkdir -p $(@D)
+	echo '$(COMPILE) $(LDFLAGS)' | cmp -s - $@ || echo '$(COMPILE) $(LDFLAGS)' >$@
+
+$(BUILD)/%.o: %.c $(BUILD)/flags
+	echo "CC    $@"
+	mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c $< -o $@
+
+$(UNIT_HELPERS) $(UNIT_TESTS:=.o): | needs-unit
+
+$(BUILD)/libgpupack.a: $(LIBRARY_OBJECTS)
 	rm -f $@ && $(AR) rcs $@ $^
 
-$(BUILD)/%.o: %.c
-	@mkdir -p $(@D)
-	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+$(BUILD)/gpupack: $(BUILD)/extender/main.o $(BUILD)/libgpupack.a
+	$(LINK)
 
-$(UNIT_TESTS): %: %.o $(BUILD)/libgpupack.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lcmocka $(LDLIBS) -o $@
+$(BUILD)/gpupack-bench: $(call objects,$(wildcard bench/*.c)) $(BUILD)/libgpupack.a
+	$(LINK)
+
+$(DRIVERS): %: %.o $(BUILD)/libgpupack.a
+	$(LINK)
+
+$(UNIT_TESTS): %: %.o $(UNIT_HELPERS) $(BUILD)/libgpupack.a
+	$(LINK) -lcmocka
+
+run: $(BUILD)/gpupack needs-run
+	GPUPACK=$< $(PYTHON) -m scripts.demo --port $(PORT)
+
+bench: $(BUILD)/gpupack-bench $(BUILD)/gpupack
+	$^
+
+test: all unit
+	$(MAKE) $(SANITIZED) unit
+	$(MAKE) pytest
 
 unit: $(UNIT_TESTS)
-	@for test in $^; do $$test || exit; done
+	scripts/run-unit-tests.sh $^
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+pytest: needs-build needs-test
+	$(MAKE) $(SANITIZED) programs
+	GPUPACK=$(BUILD)/sanitized/gpupack $(PYTHON) -m pytest $(PYTEST_ARGS)
+
+lint: $(SOURCES:%=tidy/%) needs-lint
+	clang-format --dry-run --Werror $(C_FILES)
+	$(WITH_TOOLS) ruff check --quiet
+	$(WITH_TOOLS) ruff format --quiet --diff
+	shellcheck $(SHELL_SCRIPTS)
+	echo "The linters found nothing."
+
+# clang-tidy counts the warnings that it hid in system headers, so its output is shown only on failure.
+tidy/%: % needs-build needs-unit needs-lint
+	echo "TIDY  $<"
+	output=$$(clang-tidy --quiet $< -- $(LANGUAGE_FLAGS) 2>&1) || { echo "$$output"; exit 1; }
+
+format: needs-lint
+	clang-format -i $(C_FILES)
+	$(WITH_TOOLS) ruff check --quiet --select I --fix
+	$(WITH_TOOLS) ruff format --quiet
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(patsubst %.c,$(BUILD)/%.d,$(SOURCES))

@@ -1,0 +1,108 @@
+#!/bin/bash
+# Usage: scripts/install-needs.sh build|run|unit|test|lint
+# Installs what that job needs and this machine lacks: Debian packages with apt-get, the rest into .tools.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+PATH=$PATH:$PWD/.tools/bin
+readonly python=${PYTHON:-/usr/bin/python3} kubernetes_version=1.34
+read -ra compiler <<<"${CC:-cc} ${CPPFLAGS:-}"
+
+program() { command -v "$1"; }
+header() { "${compiler[@]}" -E -include "$1" -x c /dev/null; }
+library() { pkg-config --exists "$1"; }
+module() { "$python" -c "import $1"; }
+
+# Reads rows of "PACKAGE PROBE ARGUMENT" and prints each package whose probe fails.
+lacking() {
+    local package probe argument
+    while read -r package probe argument; do
+        "$probe" "$argument" &>/dev/null || echo "$package"
+    done
+}
+
+apt_get() {
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" </dev/null >/dev/null
+}
+
+# A parallel make runs several copies of this script, and neither installer can run twice at once.
+take_turn() {
+    exec 9<"scripts/${0##*/}"
+    flock 9
+}
+
+from_debian() {
+    local packages
+    mapfile -t packages < <(lacking)
+    ((${#packages[@]})) || return 0
+    if ! program apt-get >/dev/null; then
+        echo "Not found, and there is no apt-get to install them (Debian's names): ${packages[*]}" >&2
+        return 0
+    fi
+    take_turn
+    echo "Installing ${packages[*]}"
+    # One broken source fails the update, though the packages may come from another.
+    apt_get update || true
+    apt_get install --yes --no-install-recommends "${packages[@]}"
+}
+
+from_conda_forge() {
+    local packages verb=create
+    mapfile -t packages < <(lacking)
+    ((${#packages[@]})) || return 0
+    if ! program micromamba >/dev/null; then
+        echo "Not found: ${packages[*]}. Put them on PATH, or install micromamba to get them from conda-forge." >&2
+        return 1
+    fi
+    take_turn
+    echo "Installing ${packages[*]} into .tools"
+    [[ ! -d .tools/conda-meta ]] || verb=install
+    micromamba "$verb" --yes --quiet --prefix "$PWD/.tools" --override-channels --channel conda-forge "${packages[@]}"
+}
+
+case ${1:-} in
+build)
+    from_debian <<END
+gcc program ${compiler[0]}
+libc6-dev header stdio.h
+pkg-config program pkg-config
+libmicrohttpd-dev library libmicrohttpd
+libjansson-dev library jansson
+libcurl4-gnutls-dev library libcurl
+libgnutls28-dev library gnutls
+libyaml-dev library yaml-0.1
+libxxhash-dev library libxxhash
+uthash-dev header uthash.h
+libcsv-dev header csv.h
+END
+    ;;
+run) from_debian <<<"python3 module http.client" ;;
+unit) from_debian <<<"libcmocka-dev library cmocka" ;;
+test)
+    from_debian <<END
+python3-pytest module pytest
+python3-yaml module yaml
+openssl program openssl
+END
+    # The tests that need these are skipped without them, except in CI.
+    if ! { from_conda_forge <<END && from_debian <<<"etcd-server program etcd"; }; then
+kubernetes-server=$kubernetes_version program kube-apiserver
+kubernetes-client=$kubernetes_version program kubectl
+END
+        [[ -z ${CI:-} ]] || exit 1
+    fi
+    ;;
+lint)
+    from_debian <<END
+clang-format program clang-format
+clang-tidy program clang-tidy
+shellcheck program shellcheck
+END
+    from_conda_forge <<<"ruff=0.16 program ruff"
+    ;;
+*)
+    echo "usage: $0 build|run|unit|test|lint" >&2
+    exit 2
+    ;;
+esac

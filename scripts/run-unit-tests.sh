@@ -1,0 +1,15 @@
+#!/bin/bash
+# Usage: scripts/run-unit-tests.sh PROGRAM...
+# Runs cmocka programs: one line for each that passes, and the full output of each that fails.
+set -uo pipefail
+
+status=0
+for program in "$@"; do
+    if output=$("$program" 2>&1); then
+        echo "PASS  $program ($(grep -c '^\[ *OK \]' <<<"$output") tests)"
+    else
+        printf '%s\nFAIL  %s\n' "$output" "$program"
+        status=1
+    fi
+done
+exit $status

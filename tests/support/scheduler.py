@@ -1,0 +1,21 @@
+"""A real kube-scheduler, running the configuration that the project ships."""
+
+from pathlib import Path
+
+import yaml
+
+from tests.support.process import ROOT, Process, find_program
+
+
+class Scheduler(Process):
+    """Only the extender's address, the kubeconfig and leader election differ from deploy/kube-scheduler.yaml."""
+
+    def __init__(self, directory: Path, kubeconfig: Path, extender_port: int, leader_elect: bool = False) -> None:
+        config = yaml.safe_load((ROOT / "deploy/kube-scheduler.yaml").read_text())
+        config["extenders"][0]["urlPrefix"] = f"http://127.0.0.1:{extender_port}"
+        config["clientConnection"]["kubeconfig"] = str(kubeconfig)
+        config["leaderElection"]["leaderElect"] = leader_elect
+        config_path = directory / "kube-scheduler.yaml"
+        config_path.write_text(yaml.safe_dump(config))
+        command = [find_program("kube-scheduler"), f"--config={config_path}", "--secure-port=0"]
+        super().__init__(command, directory / "kube-scheduler.log")

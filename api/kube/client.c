@@ -1,0 +1,141 @@
+#include "api/kube/client.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "api/json/tree.h"
+#include "api/kube/transport.h"
+
+struct kube_client {
+    struct kube_server server;
+    pthread_mutex_t lock; /* guards the stack */
+    pthread_cond_t returned;
+    /* A stack, so that a light load keeps using the few connections that are already open. */
+    struct kube_connection **idle;
+    int idle_count;
+};
+
+struct kube_client *kube_client_create(const char *kubeconfig_path, int max_calls, struct error *err)
+{
+    CURLcode fault = curl_global_init(CURL_GLOBAL_DEFAULT);
+    if (fault) {
+        error_format(err, "libcurl: %s", curl_easy_strerror(fault));
+        return NULL;
+    }
+    struct kube_client *client = NEW(struct kube_client);
+    struct kube_server *server = &client->server;
+    pthread_mutex_init(&client->lock, NULL);
+    pthread_cond_init(&client->returned, NULL);
+    server->credentials = kube_credentials_create(&server->config, &server->stop);
+    client->idle = new_array(max_calls, sizeof *client->idle);
+    while (client->idle_count < max_calls)
+        client->idle[client->idle_count++] = kube_connection_create(server);
+
+    server->stop.fd = eventfd(0, EFD_CLOEXEC);
+    if (server->stop.fd < 0)
+        error_format(err, "eventfd: %s", strerror(errno));
+    else if (kube_config_load(kubeconfig_path, &server->config, err) == 0)
+        return client;
+    kube_client_destroy(client);
+    return NULL;
+}
+
+void kube_client_stop(struct kube_client *client)
+{
+    pthread_mutex_lock(&client->lock);
+    stop_raise(&client->server.stop);
+    pthread_cond_broadcast(&client->returned);
+    pthread_mutex_unlock(&client->lock);
+}
+
+void kube_client_destroy(struct kube_client *client)
+{
+    if (!client)
+        return;
+    kube_client_stop(client);
+    for (int i = 0; i < client->idle_count; i++)
+        kube_connection_destroy(client->idle[i]);
+    free(client->idle);
+    kube_credentials_destroy(client->server.credentials);
+    kube_config_free(&client->server.config);
+    close(client->server.stop.fd);
+    pthread_cond_destroy(&client->returned);
+    pthread_mutex_destroy(&client->lock);
+    free(client);
+    curl_global_cleanup();
+}
+
+const struct kube_server *kube_client_server(const struct kube_client *client)
+{
+    return &client->server;
+}
+
+static struct kube_connection *take_turn(struct kube_client *client, int64_t deadline_ms, struct error *err)
+{
+    const struct stop *stop = &client->server.stop;
+    struct timespec deadline = clock_deadline(deadline_ms);
+    pthread_mutex_lock(&client->lock);
+    for (int late = 0; !client->idle_count && !stop->raised && !late;)
+        late = pthread_cond_clockwait(&client->returned, &client->lock, CLOCK_MONOTONIC, &deadline);
+    struct kube_connection *connection =
+        client->idle_count && !stop->raised ? client->idle[--client->idle_count] : NULL;
+    pthread_mutex_unlock(&client->lock);
+    if (!connection)
+        error_format(err, stop->raised ? STOPPING : "timed out behind other calls to the API server");
+    return connection;
+}
+
+static int exchange_in_turn(struct kube_client *client, struct kube_exchange *exchange, struct error *err)
+{
+    struct kube_connection *connection = take_turn(client, exchange->deadline_ms, err);
+    if (!connection)
+        return KUBE_NOT_SENT;
+    int status = kube_exchange(connection, exchange, err);
+    pthread_mutex_lock(&client->lock);
+    client->idle[client->idle_count++] = connection;
+    pthread_cond_signal(&client->returned);
+    pthread_mutex_unlock(&client->lock);
+    return status;
+}
+
+/* A 429 without Retry-After is an answer, such as an eviction that a disruption budget forbids. */
+static bool wait_as_asked(const struct kube_client *client, const struct kube_exchange *exchange)
+{
+    return exchange->retry_after_ms && clock_ms() + exchange->retry_after_ms < exchange->deadline_ms &&
+           stop_sleep(&client->server.stop, exchange->retry_after_ms);
+}
+
+int kube_call(struct kube_client *client, const struct kube_call *call, json_t **reply, struct error *err)
+{
+    AUTO_BUFFER body = {0};
+    if (call->body)
+        tree_write(call->body, &body);
+    AUTO_EXCHANGE exchange = {.method = call->method,
+                              .path = call->path,
+                              .body = {body.data, body.length},
+                              .deadline_ms = clock_ms() + call->timeout_ms};
+    int status;
+    do
+        status = exchange_in_turn(client, &exchange, err);
+    while (status == 429 && wait_as_asked(client, &exchange));
+
+    if (!reply)
+        return status;
+    *reply = kube_status_ok(status) ? span_parse((struct span){exchange.reply.data, exchange.reply.length}, err) : NULL;
+    if (*reply || !kube_status_ok(status))
+        return status;
+    error_format_context(err, "the reply is not JSON");
+    return KUBE_NO_REPLY;
+}
+
+char *kube_pod_path(const char *namespace, const char *name, const char *suffix)
+{
+    struct buffer path = {0};
+    kube_add_escaped(&path, "/api/v1/namespaces/", namespace);
+    kube_add_escaped(&path, "/pods/", name);
+    buffer_add_text(&path, suffix ? suffix : "");
+    return path.data;
+}

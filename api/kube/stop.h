@@ -1,0 +1,29 @@
+/* api/kube/stop.h: a signal to stop that can be polled beside sockets. Once raised, it stays raised. */
+#pragma once
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "api/base/clock.h"
+#include "scoring/base.h"
+
+#define STOPPING "shutting down"
+
+struct stop {
+    int fd;
+    _Atomic bool raised;
+};
+
+static inline void stop_raise(struct stop *stop)
+{
+    stop->raised = true;
+    eventfd_write(stop->fd, 1);
+}
+
+/* Returns false, early, if the signal is raised. */
+static inline bool stop_sleep(const struct stop *stop, int64_t duration_ms)
+{
+    int64_t until_ms = clock_ms() + duration_ms;
+    for (int64_t left_ms = duration_ms; left_ms > 0 && !stop->raised; left_ms = until_ms - clock_ms())
+        poll(&(struct pollfd){.fd = stop->fd, .events = POLLIN}, 1, left_ms);
+    return !stop->raised;
+}

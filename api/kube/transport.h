@@ -1,0 +1,44 @@
+/* api/kube/transport.h: one kept-alive connection to the API server, on libcurl. For use inside api/kube only. */
+#pragma once
+#include "api/base/buffer.h"
+#include "api/json/scan.h"
+#include "api/kube/client.h"
+#include "api/kube/credentials.h"
+
+/* What a client's connections share. */
+struct kube_server {
+    struct kube_config config;
+    struct kube_credentials *credentials;
+    struct stop stop;
+};
+const struct kube_server *kube_client_server(const struct kube_client *client);
+
+/* For one thread at a time. It connects when first used, and again whenever it must. */
+struct kube_connection;
+struct kube_connection *kube_connection_create(const struct kube_server *server);
+void kube_connection_destroy(struct kube_connection *connection);
+
+struct kube_exchange {
+    const char *method, *path;
+    struct span body;
+    int64_t deadline_ms;
+    /* If set, takes the body of a 2xx piece by piece, in place of `reply`. To break off, it sets err and returns -1. */
+    int (*stream)(void *context, struct span piece, struct error *err);
+    void *context;
+
+    struct buffer reply;    /* out; the caller frees it */
+    int64_t retry_after_ms; /* out; 0 if the server did not say */
+};
+void kube_exchange_free(struct kube_exchange *exchange);
+#define AUTO_EXCHANGE __attribute__((cleanup(kube_exchange_free))) struct kube_exchange
+
+/* Returns a status, and sets err, as kube_call does. It tries once more after a 401, but leaves 429 to the caller. */
+int kube_exchange(struct kube_connection *connection, struct kube_exchange *exchange, struct error *err);
+
+static inline bool kube_status_ok(int status)
+{
+    return status >= 200 && status < 300;
+}
+
+/* Adds the prefix as it is, then the text escaped for a URL's path or query. */
+void kube_add_escaped(struct buffer *url, const char *prefix, const char *text);

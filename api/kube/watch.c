@@ -1,0 +1,212 @@
+#include "api/kube/watch.h"
+
+#include <stdlib.h>
+
+#include "api/base/log.h"
+#include "api/json/tree.h"
+#include "api/kube/messages.h"
+#include "api/kube/transport.h"
+
+enum {
+    PAGE_ITEMS = 500,
+    PAGE_TIMEOUT_MS = 65000, /* the server gives up at 60 s, and says why */
+    /* Watches are short because the server ending one on time is the proof that it was alive. */
+    LEAST_WATCH_S = 30,
+    MOST_WATCH_S = 55,
+    WATCH_GRACE_MS = 5000,
+    HEALTHY_WATCH_MS = 1000,
+    MAX_EVENT_BYTES = 64 * MIB,
+    FIRST_BACKOFF_MS = 200,
+    MOST_BACKOFF_MS = 5000,
+    MOST_RETRY_AFTER_MS = 60000,
+};
+
+struct watch {
+    const struct kube_watcher *watcher;
+    const struct stop *stop;
+    struct kube_connection *connection;
+    json_t *version;   /* to resume from; NULL while a list is due */
+    json_t *next_page; /* the continue token of a list under way, or NULL */
+    struct buffer line;
+    int64_t backoff_ms;
+    unsigned seed;
+};
+
+static void replace(json_t **held, json_t *value)
+{
+    json_decref(*held);
+    *held = value;
+}
+
+static int64_t random_between(struct watch *watch, int64_t least, int64_t most)
+{
+    return least + rand_r(&watch->seed) % (most - least + 1);
+}
+
+static void add_selector(const struct watch *watch, struct buffer *path)
+{
+    if (watch->watcher->field_selector)
+        kube_add_escaped(path, "&fieldSelector=", watch->watcher->field_selector);
+}
+
+/* Whether the same request may yet succeed. Any other refusal, 410 above all, calls for a fresh list. */
+static bool may_resume(int code, const json_t *status)
+{
+    const json_t *causes = tree_get(status, "details", "causes");
+    for (size_t i = 0; i < json_array_size(causes); i++)
+        if (strcmp(tree_text(json_array_get(causes, i), "reason"), "ResourceVersionTooLarge") == 0)
+            return false;
+    return code < 0 || code == 401 || code == 403 || code == 429 || code > 500;
+}
+
+static int get(struct watch *watch, struct kube_exchange *exchange, struct error *err)
+{
+    exchange->method = "GET";
+    int code = kube_exchange(watch->connection, exchange, err);
+    if (kube_status_ok(code))
+        return 0;
+    json_auto_t *status = json_loadb(exchange->reply.data, exchange->reply.length, 0, NULL);
+    if (!may_resume(code, status)) {
+        replace(&watch->version, NULL);
+        replace(&watch->next_page, NULL);
+    }
+    return -1;
+}
+
+static int list_page(struct watch *watch, struct kube_exchange *exchange, struct error *err)
+{
+    const struct kube_watcher *watcher = watch->watcher;
+    AUTO_BUFFER path = {0};
+    buffer_printf(&path, "%s?limit=%d", watcher->path, PAGE_ITEMS);
+    add_selector(watch, &path);
+    if (watch->next_page)
+        kube_add_escaped(&path, "&continue=", json_string_value(watch->next_page));
+    else
+        watcher->listing(watcher->context);
+    exchange->path = path.data;
+    exchange->deadline_ms = clock_ms() + PAGE_TIMEOUT_MS;
+
+    __attribute__((cleanup(kube_page_free))) struct kube_page page = {0};
+    if (get(watch, exchange, err) < 0 || kube_page_read(&exchange->reply, &page, err) < 0)
+        return -1;
+    for (size_t i = 0; i < page.item_count; i++)
+        watcher->changed(watcher->context, page.items[i]);
+    bool more = *tree_text(page.metadata, "continue");
+    replace(&watch->next_page, more ? json_incref(tree_get(page.metadata, "continue")) : NULL);
+    if (!more) {
+        replace(&watch->version, json_incref(tree_get(page.metadata, "resourceVersion")));
+        watcher->listed(watcher->context);
+    }
+    return 0;
+}
+
+/* An event that was not understood is an event missed, which only a list makes up for. */
+static int lose_place(struct watch *watch)
+{
+    replace(&watch->version, NULL);
+    return -1;
+}
+
+static int take_error_event(struct watch *watch, struct span object, struct error *err)
+{
+    json_auto_t *status = span_parse(object, err);
+    int code = json_integer_value(tree_get(status, "code"));
+    error_format(err, "status %d: %s", code, tree_text(status, "message"));
+    return may_resume(code, status) ? -1 : lose_place(watch);
+}
+
+static int take_event(struct watch *watch, struct error *err)
+{
+    const struct kube_watcher *watcher = watch->watcher;
+    struct kube_event event;
+    if (kube_event_read(&watch->line, &event, err) < 0)
+        return lose_place(watch);
+    if (span_is(event.type, "ERROR"))
+        return take_error_event(watch, event.object, err);
+
+    bool changed = span_is(event.type, "ADDED") || span_is(event.type, "MODIFIED");
+    bool deleted = span_is(event.type, "DELETED");
+    replace(&watch->version, span_parse(event.version, err));
+    if (!json_string_length(watch->version) || !(changed || deleted || span_is(event.type, "BOOKMARK"))) {
+        error_format(err, "malformed event: no known type, or no resourceVersion");
+        return lose_place(watch);
+    }
+    if (changed)
+        watcher->changed(watcher->context, event.object);
+    else if (deleted)
+        watcher->deleted(watcher->context, event.object);
+    watch->backoff_ms = FIRST_BACKOFF_MS;
+    return 0;
+}
+
+static int take_stream(void *context, struct span piece, struct error *err)
+{
+    struct watch *watch = context;
+    for (const char *at = piece.start, *end = at + piece.length; at < end;) {
+        const char *line_end = memchr(at, '\n', end - at);
+        buffer_add(&watch->line, at, (line_end ? line_end : end) - at);
+        if (watch->line.length > MAX_EVENT_BYTES) {
+            error_format(err, "an event is larger than 64 MiB");
+            return lose_place(watch);
+        }
+        if (!line_end)
+            break;
+        if (watch->line.length && take_event(watch, err) < 0)
+            return -1;
+        watch->line.length = 0;
+        at = line_end + 1;
+    }
+    return 0;
+}
+
+static int follow_events(struct watch *watch, struct kube_exchange *exchange, struct error *err)
+{
+    int64_t started_ms = clock_ms();
+    int timeout_s = random_between(watch, LEAST_WATCH_S, MOST_WATCH_S);
+    AUTO_BUFFER path = {0};
+    buffer_printf(&path, "%s?watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", watch->watcher->path, timeout_s);
+    kube_add_escaped(&path, "&resourceVersion=", json_string_value(watch->version));
+    add_selector(watch, &path);
+    *exchange = (struct kube_exchange){.path = path.data,
+                                       .deadline_ms = started_ms + timeout_s * 1000 + WATCH_GRACE_MS,
+                                       .stream = take_stream,
+                                       .context = watch};
+    int result = get(watch, exchange, err);
+    buffer_free(&watch->line);
+    if (clock_ms() - started_ms < HEALTHY_WATCH_MS)
+        return result < 0 ? -1 : error_set(err, "the server ended the watch at once");
+    if (!exchange->reply.length)
+        watch->backoff_ms = FIRST_BACKOFF_MS;
+    return result;
+}
+
+static void back_off(struct watch *watch, int64_t retry_after_ms)
+{
+    int64_t wait_ms = random_between(watch, watch->backoff_ms / 2, watch->backoff_ms);
+    watch->backoff_ms = MIN(2 * watch->backoff_ms, MOST_BACKOFF_MS);
+    stop_sleep(watch->stop, MAX(wait_ms, MIN(retry_after_ms, MOST_RETRY_AFTER_MS)));
+}
+
+void kube_watch(struct kube_client *client, const struct kube_watcher *watcher)
+{
+    const struct kube_server *server = kube_client_server(client);
+    struct watch watch = {.watcher = watcher,
+                          .stop = &server->stop,
+                          .connection = kube_connection_create(server),
+                          .backoff_ms = FIRST_BACKOFF_MS,
+                          .seed = clock_ns()};
+    while (!server->stop.raised) {
+        AUTO_EXCHANGE exchange = {0};
+        struct error err;
+        bool listing = !watch.version;
+        int result = listing ? list_page(&watch, &exchange, &err) : follow_events(&watch, &exchange, &err);
+        if (result < 0 && !server->stop.raised) {
+            log_warn(listing ? "list failed" : "watch failed", "path", watcher->path, "error", err.text, "next",
+                     watch.version ? "watch" : "list");
+            back_off(&watch, exchange.retry_after_ms);
+        }
+    }
+    json_decref(watch.version);
+    json_decref(watch.next_page);
+    kube_connection_destroy(watch.connection);
+}

@@ -1,0 +1,135 @@
+/* api/node/node.c: runs the steps of reading a Node, and decides who hands out its cards. */
+#include "api/node/node.h"
+
+#include <stdlib.h>
+
+#include "api/node/label.h"
+
+#define OUR_PREFIX "gpupack.io/"
+#define MANAGED_LABEL OUR_PREFIX "managed"
+#define REPLICAS_LABEL OUR_PREFIX "allow-multiple-replicas"
+#define MIG_STATE_LABEL NVIDIA "mig.config.state"
+
+enum {
+    MAX_UNKNOWN_KEY_WARNINGS = 8,
+};
+
+static bool is_ready(const json_t *node)
+{
+    const json_t *conditions = tree_get(node, "status", "conditions");
+    for (size_t i = 0; i < json_array_size(conditions); i++) {
+        const json_t *condition = json_array_get(conditions, i), *status = tree_get(condition, "status");
+        if (strcmp(tree_text(condition, "type"), "Ready") == 0)
+            return json_is_true(status) || strcmp(tree_string_or_empty(status), "True") == 0;
+    }
+    return true;
+}
+
+static bool label_is_true(struct node_reading *reading, const char *key)
+{
+    static const char *const booleans[] = {"true", "false", NULL};
+    return label_choice(reading, key, booleans) == 0;
+}
+
+static void warn_of_unknown_keys(struct inventory *inventory, json_t *map, const char *what, const char *const *known)
+{
+    int warnings = 0;
+    const char *key;
+    json_t *value;
+    json_object_foreach (map, key, value) {
+        bool unknown = after_prefix(key, OUR_PREFIX) != NULL;
+        for (size_t i = 0; unknown && known[i]; i++)
+            unknown = strcmp(key, known[i]) != 0;
+        if (unknown && warnings++ < MAX_UNKNOWN_KEY_WARNINGS)
+            inventory_warn(inventory, "%s %s is unknown to gpupack and is ignored. Check its spelling.", what,
+                           quotable(key));
+    }
+}
+
+static void read_hardware(struct node_reading *reading, const json_t *annotation)
+{
+    struct error err;
+    if (gke_labels_apply(reading))
+        gke_labels_read(reading);
+    else
+        nvidia_labels_read(reading);
+    if (annotation && annotation_read(reading, annotation, &err) < 0)
+        inventory_warn(reading->inventory, "Annotation " INVENTORY_ANNOTATION " is ignored until it is corrected: %s.",
+                       err.text);
+    pools_settle_sharing(reading);
+    if (!reading->annotated && !reading->over_limit)
+        labelled_cards_add(reading);
+    pools_fill(reading);
+}
+
+static enum refusal take_own_cards(const struct node_reading *reading, bool has_annotation)
+{
+    struct inventory *inventory = reading->inventory;
+    if (reading->plugin_present) {
+        inventory_warn(inventory, "The node is labelled " MANAGED_LABEL " but still has nvidia.com GPU capacity, so "
+                                  "gpupack hands out nothing itself. Label it " NVIDIA "gpu.deploy.device-plugin=false "
+                                  "and wait five minutes for the capacity to reach zero.");
+        return REFUSAL_PLUGIN_CONFLICT;
+    }
+    if (!has_annotation)
+        inventory_warn(inventory, "The node is labelled " MANAGED_LABEL " but has no " INVENTORY_ANNOTATION
+                                  " annotation. Add one that lists its cards.");
+    if (!reading->annotated)
+        return REFUSAL_BAD_INVENTORY;
+    for (size_t i = 0; i < inventory->unit_count; i++)
+        inventory->units[i].pool = POOL_OWN;
+    return REFUSAL_NONE;
+}
+
+/* The label that shows a MIG change under way, or NULL. */
+static const char *mig_change_label(json_t *labels)
+{
+    const char *state = tree_text(labels, MIG_STATE_LABEL), *key;
+    if (strcmp(state, "pending") == 0 || strcmp(state, "rebooting") == 0)
+        return MIG_STATE_LABEL;
+    json_t *value;
+    json_object_foreach (labels, key, value)
+        if (after_prefix(key, NVIDIA "gpu.deploy.") && strstr(tree_string_or_empty(value), "paused-for-mig-change"))
+            return key;
+    return NULL;
+}
+
+static void close_during_mig_change(struct inventory *inventory, json_t *labels)
+{
+    if (strcmp(tree_text(labels, MIG_STATE_LABEL), "failed") == 0)
+        inventory_warn(inventory, "The last MIG change failed (" MIG_STATE_LABEL "). See the MIG manager's log.");
+    const char *key = mig_change_label(labels);
+    if (!key)
+        return;
+    inventory_warn(inventory, "The node takes no GPU pods until its MIG change ends (%s=%s).", quotable(key),
+                   quotable(tree_text(labels, key)));
+    inventory->own_closed = REFUSAL_MIG_CHANGING;
+    for (size_t i = 0; i < inventory->pool_count; i++)
+        inventory->pools[i].closed = REFUSAL_MIG_CHANGING;
+}
+
+struct inventory *node_decode(const json_t *node)
+{
+    static const char *const our_labels[] = {MANAGED_LABEL, REPLICAS_LABEL, NULL};
+    static const char *const our_annotations[] = {INVENTORY_ANNOTATION, NULL};
+    struct inventory *inventory = NEW(struct inventory);
+    struct node_reading reading = {.inventory = inventory, .labels = tree_get(node, "metadata", "labels")};
+    json_t *annotations = tree_get(node, "metadata", "annotations");
+    const json_t *annotation = tree_get(annotations, INVENTORY_ANNOTATION);
+
+    inventory->cordoned = json_is_true(tree_get(node, "spec", "unschedulable"));
+    inventory->ready = is_ready(node);
+    warn_of_unknown_keys(inventory, reading.labels, "Label", our_labels);
+    warn_of_unknown_keys(inventory, annotations, "Annotation", our_annotations);
+    reading.several_replicas = label_is_true(&reading, REPLICAS_LABEL);
+
+    resources_read(&reading, tree_get(node, "status"));
+    read_hardware(&reading, annotation);
+    inventory->own_closed =
+        label_is_true(&reading, MANAGED_LABEL) ? take_own_cards(&reading, annotation != NULL) : REFUSAL_NOT_MANAGED;
+    close_during_mig_change(inventory, reading.labels);
+
+    free(reading.offers);
+    free(reading.kinds);
+    return inventory;
+}

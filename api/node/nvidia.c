@@ -1,0 +1,141 @@
+/* api/node/nvidia.c: the labels of NVIDIA's GPU Feature Discovery. */
+#include "api/node/label.h"
+
+#define MIG_MARK "-MIG-"
+#define SHARED_MARK "-SHARED"
+
+static const int64_t max_memory_bytes = MAX_DEVICE_MIB * MIB;
+
+/* Every label of a kind is its resource's name, a dot and a field. */
+struct label_key {
+    char text[RESOURCE_SIZE + sizeof ".sharing-strategy"];
+};
+
+static const char *key_for(const struct kind *kind, const char *field, struct label_key *key)
+{
+    stpcpy(stpcpy(stpcpy(key->text, kind->resource), "."), field);
+    return key->text;
+}
+
+/* The length of text without the suffix, or 0 if it does not end so. */
+static size_t stem_length(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length > suffix_length && strcmp(text + length - suffix_length, suffix) == 0 ? length - suffix_length : 0;
+}
+
+/* Under the single strategy, only the product says that nvidia.com/gpu stands for slices. */
+static void read_single_profile(struct node_reading *reading, struct kind *kind, const char *profile)
+{
+    if (mig_name_parse(profile, &kind->profile))
+        return;
+    reading->mig_invalid = true;
+    if (strcmp(profile, "INVALID") == 0)
+        inventory_warn(reading->inventory, "The MIG layout does not suit the single strategy, so the device plugin "
+                                           "cannot start. Give every GPU the same profile, or use the mixed strategy.");
+    else
+        label_malformed(reading, NVIDIA "gpu.product", "a model with a MIG profile");
+}
+
+/* MODEL[-MIG-PROFILE][-SHARED]. True if it is marked as shared. */
+static bool read_product(struct node_reading *reading, struct kind *kind)
+{
+    struct label_key key;
+    char product[MODEL_SIZE + PROFILE_SIZE + sizeof MIG_MARK SHARED_MARK];
+    if (label_copy(reading, key_for(kind, "product", &key), product, sizeof product) < 0)
+        return false;
+    size_t unshared_length = stem_length(product, SHARED_MARK);
+    if (unshared_length)
+        product[unshared_length] = '\0';
+    char *mig = strstr(product, MIG_MARK);
+    if (mig)
+        *mig = '\0';
+    if (mig && kind == &reading->kinds[GPU_KIND])
+        read_single_profile(reading, kind, mig + strlen(MIG_MARK));
+    if (strlen(product) < MODEL_SIZE)
+        memcpy(kind->model, product, strlen(product));
+    else
+        label_malformed(reading, key.text, "a model name that is short enough");
+    return unshared_length > 0;
+}
+
+static int32_t read_memory_mib(struct node_reading *reading, const struct kind *kind)
+{
+    struct label_key key;
+    int64_t memory = label_number(reading, key_for(kind, "memory", &key), max_memory_bytes);
+    /* One old release wrote bytes. */
+    if (memory >= 1024 * MIB)
+        return memory / MIB;
+    if (memory > MAX_DEVICE_MIB)
+        memory = label_malformed(reading, key.text, "a GPU's memory in MiB");
+    return MAX(memory, 0);
+}
+
+static void read_sharing(struct node_reading *reading, struct kind *kind, bool marked_shared)
+{
+    static const char *const strategies[] = {
+        [SHARING_NONE] = "none", [SHARING_TIME_SLICING] = "time-slicing", [SHARING_MPS] = "mps", NULL};
+    struct label_key key;
+    int64_t replicas = label_number(reading, key_for(kind, "replicas", &key), MAX_REPLICAS);
+    int strategy = label_choice(reading, key_for(kind, "sharing-strategy", &key), strategies);
+    bool in_doubt = (replicas == LABEL_MALFORMED && strategy != SHARING_NONE) ||
+                    (strategy == LABEL_MALFORMED && replicas == LABEL_ABSENT);
+    kind->replicas = MAX(replicas, 0);
+    if (strategy > SHARING_NONE)
+        kind->sharing = strategy;
+    else if (replicas > 1 || marked_shared || in_doubt)
+        kind->sharing = SHARING_TIME_SLICING; /* the weaker promise, and all there was before the label */
+    if (kind == &reading->kinds[GPU_KIND])
+        reading->mig_everywhere = replicas == 0;
+}
+
+static void read_kind(struct node_reading *reading, struct kind *kind)
+{
+    struct label_key key;
+    bool marked_shared = read_product(reading, kind);
+    if (reading->mig_invalid && kind == &reading->kinds[GPU_KIND])
+        return;
+    int64_t count = label_number(reading, key_for(kind, "count", &key), INT32_MAX);
+    reading->over_limit |= count > MAX_DEVICES;
+    kind->count = MAX(count, 0);
+    kind->memory_mib = read_memory_mib(reading, kind);
+    read_sharing(reading, kind, marked_shared);
+}
+
+/* Labels outlive the slices that they describe, so these count only where there is no plugin to ask. */
+static void add_labelled_profiles(struct node_reading *reading)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (reading->labels, key, value) {
+        size_t length = after_prefix(key, NVIDIA "mig-") ? stem_length(key, ".count") : 0;
+        if (length == 0 || length >= RESOURCE_SIZE)
+            continue;
+        if (reading->kind_count > MAX_POOLS) {
+            reading->over_limit = true;
+            return;
+        }
+        kind_for(reading, key, length);
+    }
+}
+
+/* The strategy label only echoes configuration, and stays after MIG is turned off. */
+static bool may_be_mixed(const struct node_reading *reading)
+{
+    struct scalar_text spare;
+    const char *capable = tree_scalar(tree_get(reading->labels, NVIDIA "mig.capable"), &spare);
+    bool mig_off = (capable && strcmp(capable, "false") == 0) ||
+                   strcmp(tree_text(reading->labels, NVIDIA "mig.config"), "all-disabled") == 0;
+    return strcmp(tree_text(reading->labels, NVIDIA "mig.strategy"), "mixed") == 0 &&
+           (reading->mig_everywhere || !mig_off);
+}
+
+void nvidia_labels_read(struct node_reading *reading)
+{
+    read_kind(reading, &reading->kinds[GPU_KIND]);
+    reading->mixed = may_be_mixed(reading);
+    if (reading->mixed && !reading->plugin_present)
+        add_labelled_profiles(reading);
+    for (size_t i = GPU_KIND + 1; i < reading->kind_count; i++)
+        read_kind(reading, &reading->kinds[i]);
+}

@@ -1,0 +1,228 @@
+/* api/node/pools.c: matches what the device plugin offers to the cards and slices that are known. */
+#include "api/node/hardware.h"
+
+static bool is_on_bad_card(const struct inventory *inventory, const struct unit *unit)
+{
+    return inventory->cards[unit->card].health == HEALTH_BAD;
+}
+
+static int count_units(const struct inventory *inventory, const char *profile)
+{
+    int count = 0;
+    for (size_t i = 0; i < inventory->unit_count; i++)
+        count += strcmp(inventory->units[i].profile, profile) == 0;
+    return count;
+}
+
+static const char *profile_of(const struct node_reading *reading, size_t pool)
+{
+    return reading->kinds[reading->offers[pool].kind].profile.text;
+}
+
+/* Without labels, only the inventory shows the single strategy: one pool, and as many slices of one profile. */
+static void recognise_single_strategy(struct node_reading *reading)
+{
+    const struct inventory *inventory = reading->inventory;
+    struct kind *gpu = &reading->kinds[GPU_KIND];
+    if (reading->offer_count != 1 || reading->kind_count != 1 || gpu->profile.text[0] || reading->mig_everywhere ||
+        inventory->unit_count == 0)
+        return;
+    int alike = count_units(inventory, inventory->units[0].profile);
+    if (alike == (int)inventory->unit_count && reading->offers[0].capacity % alike == 0)
+        mig_name_parse(inventory->units[0].profile, &gpu->profile);
+}
+
+static void guess_replicas(struct node_reading *reading, struct pool_spec *pool, struct offer *offer)
+{
+    const struct kind *kind = &reading->kinds[offer->kind];
+    int known = reading->annotated ? count_units(reading->inventory, kind->profile.text) : kind->count;
+    offer->devices = MIN(MAX(known, 1), offer->capacity);
+    pool->replicas = MAX(howmany(offer->capacity, offer->devices), 2);
+    inventory_warn(reading->inventory, "%s is taken to be shared, but no label says how many ways; assuming %d.",
+                   pool->resource, pool->replicas);
+}
+
+static bool allows_several_replicas(struct node_reading *reading, const struct offer *offer)
+{
+    if (!reading->several_replicas || !reading->gke || gke_allows_several_replicas(&reading->kinds[offer->kind], offer))
+        return reading->several_replicas;
+    inventory_warn(reading->inventory, "Label gpupack.io/allow-multiple-replicas is ignored: GKE fails a container "
+                                       "that asks for several replicas, except under MPS on a node with one GPU.");
+    return false;
+}
+
+void pools_settle_sharing(struct node_reading *reading)
+{
+    recognise_single_strategy(reading);
+    for (size_t i = 0; i < reading->offer_count; i++) {
+        struct offer *offer = &reading->offers[i];
+        struct pool_spec *pool = &reading->inventory->pools[i];
+        const struct kind *kind = &reading->kinds[offer->kind];
+        pool->sharing = offer->renamed && kind->sharing == SHARING_NONE ? SHARING_TIME_SLICING : kind->sharing;
+        pool->replicas = MAX(kind->replicas, 1);
+        offer->devices = howmany(offer->capacity, pool->replicas);
+        if (pool->sharing != SHARING_NONE && pool->replicas == 1)
+            guess_replicas(reading, pool, offer);
+        pool->several_replicas = pool->sharing == SHARING_NONE || allows_several_replicas(reading, offer);
+        reading->over_limit |= offer->devices > MAX_DEVICES;
+    }
+}
+
+/* Puts up to `wanted` spare units into the pool, from bad cards or from the others. Gives how many. */
+static int claim_units(struct node_reading *reading, size_t pool, int wanted, bool bad)
+{
+    struct inventory *inventory = reading->inventory;
+    int claimed = 0;
+    for (size_t i = 0; i < inventory->unit_count && claimed < wanted; i++) {
+        struct unit *unit = &inventory->units[i];
+        if (unit->pool == POOL_NONE && is_on_bad_card(inventory, unit) == bad &&
+            strcmp(unit->profile, profile_of(reading, pool)) == 0) {
+            unit->pool = pool;
+            claimed++;
+        }
+    }
+    return claimed;
+}
+
+static void add_unknown_units(struct node_reading *reading, size_t pool, int count)
+{
+    struct inventory *inventory = reading->inventory;
+    const struct mig_name *name = &reading->kinds[reading->offers[pool].kind].profile;
+    size_t first = inventory->unit_count;
+    if (name->text[0]) {
+        struct slice_batch slices = {.profile = mig_profile_of("", name), .count = count};
+        hardware_spread_slices(reading, &(struct card_batch){.model = "", .mig = true, .estimated = true}, &slices, 1);
+    } else {
+        hardware_add_whole_cards(reading, &(struct card_batch){.model = "", .count = count, .estimated = true});
+    }
+    for (size_t i = first; i < inventory->unit_count; i++)
+        inventory->units[i].pool = pool;
+}
+
+static void warn_of_mismatch(struct node_reading *reading, size_t pool, int known, const char *consequence)
+{
+    inventory_warn(reading->inventory, "The device plugin has %d devices behind %s, but %s %d. %s",
+                   reading->offers[pool].devices, reading->inventory->pools[pool].resource,
+                   reading->annotated ? "the " INVENTORY_ANNOTATION " annotation has" : "the labels describe", known,
+                   consequence);
+}
+
+static void close_as_unhealthy(struct pool_spec *pool)
+{
+    if (pool->closed == REFUSAL_NONE)
+        pool->closed = REFUSAL_UNHEALTHY;
+}
+
+/* The kubelet may pick any seat that is allocatable, and one fault takes only one of a card's seats off that list. */
+static void judge_health(struct node_reading *reading, size_t position, int bad_units)
+{
+    struct inventory *inventory = reading->inventory;
+    struct pool_spec *pool = &inventory->pools[position];
+    const struct offer *offer = &reading->offers[position];
+    int lost = offer->capacity - pool->allocatable;
+    if (lost < bad_units * pool->replicas && bad_units > 0 && pool->allocatable > 0) {
+        close_as_unhealthy(pool);
+        inventory_warn(inventory,
+                       "%s takes no pods: the device plugin still offers a card that " INVENTORY_ANNOTATION
+                       " says is unhealthy. Repair or remove the card, and restart the plugin.",
+                       pool->resource);
+    } else if (lost > 0 && pool->replicas > 1 && pool->closed == REFUSAL_NONE) {
+        close_as_unhealthy(pool);
+        inventory_warn(inventory,
+                       "%s takes no pods: only %d of %d replicas are healthy, and the kubelet may pick another replica "
+                       "of the bad card. Repair or remove the card, and restart the device plugin.",
+                       pool->resource, pool->allocatable, offer->capacity);
+    } else if (lost > 0 && pool->closed == REFUSAL_NONE) {
+        inventory_warn(inventory, "Only %d of the %d devices behind %s are healthy.", pool->allocatable,
+                       offer->capacity, pool->resource);
+    }
+}
+
+static void fill_pool(struct node_reading *reading, size_t pool)
+{
+    int devices = reading->offers[pool].devices;
+    int good = claim_units(reading, pool, devices, false);
+    int bad = claim_units(reading, pool, devices - good, true);
+    if (good + bad < devices) {
+        warn_of_mismatch(reading, pool, good + bad, "The model and memory of the rest are unknown.");
+        add_unknown_units(reading, pool, devices - good - bad);
+    }
+    judge_health(reading, pool, bad);
+}
+
+/* Nothing says which of the known devices the plugin lacks. Labelled ones are all alike, so any can be left out;
+ * inventoried ones may differ, so all stay in the pool, and its allocatable is the limit. */
+static void account_for_surplus(struct node_reading *reading, size_t pool)
+{
+    struct inventory *inventory = reading->inventory;
+    int surplus = 0;
+    for (size_t i = 0; i < inventory->unit_count; i++) {
+        const struct unit *unit = &inventory->units[i];
+        surplus += unit->pool == POOL_NONE && !is_on_bad_card(inventory, unit) &&
+                   strcmp(unit->profile, profile_of(reading, pool)) == 0;
+    }
+    if (surplus == 0)
+        return;
+    warn_of_mismatch(reading, pool, reading->offers[pool].devices + surplus, "Check the node for missing GPUs.");
+    if (reading->annotated)
+        claim_units(reading, pool, surplus, false);
+}
+
+static void warn_of_unoffered_units(struct inventory *inventory)
+{
+    int count = 0;
+    for (size_t i = 0; i < inventory->unit_count; i++)
+        count += inventory->units[i].pool == POOL_NONE && !is_on_bad_card(inventory, &inventory->units[i]);
+    if (count > 0)
+        inventory_warn(inventory,
+                       "The device plugin has no resource for %d of the devices in " INVENTORY_ANNOTATION ".", count);
+}
+
+/* The plugin does not say which device is bad, so its word counts only when none is. */
+static void trust_plugin_health(struct node_reading *reading)
+{
+    struct inventory *inventory = reading->inventory;
+    for (size_t i = 0; i < reading->offer_count; i++)
+        if (inventory->pools[i].allocatable < reading->offers[i].capacity)
+            return;
+    for (size_t i = 0; i < inventory->unit_count; i++) {
+        struct card *card = &inventory->cards[inventory->units[i].card];
+        if (inventory->units[i].pool >= 0 && card->health == HEALTH_UNKNOWN)
+            card->health = HEALTH_GOOD;
+    }
+}
+
+static void refuse_oversized_node(struct node_reading *reading)
+{
+    struct inventory *inventory = reading->inventory;
+    inventory_warn(inventory,
+                   "The device plugin's GPUs take no pods: a node may have at most %d cards, %d devices and %d GPU "
+                   "resources. If these are replicas, run GPU Feature Discovery so that the labels say so.",
+                   MAX_CARDS, MAX_DEVICES, MAX_POOLS);
+    hardware_clear(inventory);
+    for (size_t pool = 0; pool < inventory->pool_count; pool++) {
+        inventory->pools[pool].closed = REFUSAL_BAD_INVENTORY;
+        add_unknown_units(reading, pool, 1);
+    }
+}
+
+void pools_fill(struct node_reading *reading)
+{
+    struct inventory *inventory = reading->inventory;
+    if (reading->annotated && inventory->pool_count == 0)
+        return;
+    /* A resource that was just renamed lingers with nothing allocatable; the devices belong to its successor. */
+    for (int served = 1; served >= 0; served--)
+        for (size_t pool = 0; pool < inventory->pool_count && !reading->over_limit; pool++)
+            if ((inventory->pools[pool].allocatable > 0) == served)
+                fill_pool(reading, pool);
+    if (reading->over_limit) {
+        refuse_oversized_node(reading);
+        return;
+    }
+    for (size_t pool = 0; pool < inventory->pool_count; pool++)
+        account_for_surplus(reading, pool);
+    if (reading->annotated)
+        warn_of_unoffered_units(inventory);
+    trust_plugin_health(reading);
+}

@@ -1,0 +1,70 @@
+/* api/node/reading.h: what the steps of node_decode() share. They run in the order in which they are declared. */
+#pragma once
+#include "api/base/error.h"
+#include "api/json/tree.h"
+#include "scoring/mig.h"
+
+#define NVIDIA "nvidia.com/"
+#define INVENTORY_ANNOTATION "gpupack.io/inventory"
+
+enum {
+    MAX_REPLICAS = 65535,
+    GPU_KIND = 0, /* the position in node_reading.kinds of nvidia.com/gpu, which is always there */
+};
+
+/* What the labels say of the devices behind one resource, or behind it and its .shared twin. */
+struct kind {
+    char resource[RESOURCE_SIZE]; /* without .shared */
+    char model[MODEL_SIZE];
+    struct mig_name profile;             /* empty text: whole cards */
+    int32_t count, memory_mib, replicas; /* 0 if unknown */
+    enum sharing sharing;
+};
+
+/* A pool in the making. It has the same position as its pool_spec. */
+struct offer {
+    size_t kind;
+    int32_t capacity;
+    int32_t devices; /* capacity over replicas */
+    bool renamed;    /* ends in .shared */
+};
+
+struct node_reading {
+    struct inventory *inventory;
+    json_t *labels;
+    struct offer *offers;
+    struct kind *kinds;
+    size_t offer_count, kind_count;
+    bool plugin_present;
+    bool several_replicas; /* the administrator allows them */
+    bool gke;              /* the kinds come from GKE's labels */
+    bool mixed;            /* NVIDIA's mixed strategy is configured, and MIG may be on */
+    bool mig_everywhere;
+    bool mig_invalid; /* MIG is on, and the labels do not say how the cards are divided */
+    bool annotated;   /* cards and units come from the annotation */
+    bool over_limit;
+};
+
+/* resources.c: CPU and memory, and a pool, an offer and a kind for each GPU resource. */
+void resources_read(struct node_reading *reading, const json_t *status);
+/* The kind of a resource name of `length` bytes, which is added if it is new. Moves reading->kinds. */
+size_t kind_for(struct node_reading *reading, const char *resource, size_t length);
+
+/* gke.c and nvidia.c fill in the kinds. */
+bool gke_labels_apply(const struct node_reading *reading);
+void gke_labels_read(struct node_reading *reading);
+void nvidia_labels_read(struct node_reading *reading);
+int32_t gke_memory_mib(const char *accelerator); /* a card's, estimated; 0 if unknown */
+bool gke_allows_several_replicas(const struct kind *kind, const struct offer *offer);
+
+/* annotation.c: adds cards and POOL_NONE units, or fails and adds none. */
+int annotation_read(struct node_reading *reading, const json_t *annotation, struct error *err);
+
+/* pools.c: settles each pool's replicas and each offer's devices. */
+void pools_settle_sharing(struct node_reading *reading);
+
+/* labelled.c: adds the cards and POOL_NONE units that the kinds describe. */
+void labelled_cards_add(struct node_reading *reading);
+
+/* pools.c: gives every pool its units, adding unknown ones as needed, and closes those with bad devices. */
+void pools_fill(struct node_reading *reading);

@@ -1,0 +1,108 @@
+/* api/node/resources.c: a Node's capacity and allocatable. */
+#include "api/node/label.h"
+#include "api/quantity.h"
+
+#define SHARED_SUFFIX ".shared"
+
+enum {
+    AMOUNT_ABSENT = -1,
+    AMOUNT_UNREADABLE = -2,
+};
+
+static int64_t read_amount(struct inventory *inventory, const json_t *status, const char *list, const char *resource,
+                           enum quantity_unit unit)
+{
+    const json_t *value = tree_get(status, list, resource);
+    int64_t amount = AMOUNT_ABSENT;
+    struct error err;
+    if (value && quantity_read(value, unit, &amount, &err) < 0) {
+        inventory_warn(inventory, "status.%s[%s] cannot be read: %s.", list, quotable(resource), err.text);
+        return AMOUNT_UNREADABLE;
+    }
+    return amount;
+}
+
+static int64_t read_host_amount(struct inventory *inventory, const json_t *status, const char *resource,
+                                enum quantity_unit unit)
+{
+    int64_t amount = read_amount(inventory, status, "allocatable", resource, unit);
+    if (amount == AMOUNT_ABSENT)
+        amount = read_amount(inventory, status, "capacity", resource, unit);
+    return MAX(amount, -1);
+}
+
+size_t kind_for(struct node_reading *reading, const char *resource, size_t length)
+{
+    for (size_t i = 0; i < reading->kind_count; i++)
+        if (strncmp(reading->kinds[i].resource, resource, length) == 0 && !reading->kinds[i].resource[length])
+            return i;
+    struct kind *kind = APPEND(reading->kinds, reading->kind_count);
+    memcpy(kind->resource, resource, length);
+    const char *profile = after_prefix(kind->resource, NVIDIA "mig-");
+    if (profile && !mig_name_parse(profile, &kind->profile)) {
+        inventory_warn(reading->inventory, "%s names no MIG profile that gpupack can read.", kind->resource);
+        kind->profile = (struct mig_name){.instance_slices = 1, .compute_slices = 1, .text = "unknown"};
+    }
+    return reading->kind_count - 1;
+}
+
+static void add_offer(struct node_reading *reading, const char *resource, int64_t capacity, int64_t allocatable,
+                      enum refusal closed)
+{
+    struct inventory *inventory = reading->inventory;
+    size_t length = strlen(resource);
+    reading->plugin_present = true;
+    if (length >= RESOURCE_SIZE) {
+        inventory_warn(inventory, "Resource %s is ignored: its name has over %d bytes.", quotable(resource),
+                       RESOURCE_SIZE - 1);
+        return;
+    }
+    reading->over_limit |= reading->offer_count == MAX_POOLS || capacity > MAX_DEVICES * MAX_REPLICAS;
+    if (reading->offer_count == MAX_POOLS)
+        return;
+
+    struct pool_spec *pool = APPEND(inventory->pools, inventory->pool_count);
+    memcpy(pool->resource, resource, length);
+    pool->allocatable = MIN(allocatable, MAX_DEVICES * MAX_REPLICAS);
+    pool->closed = closed;
+
+    struct offer *offer = APPEND(reading->offers, reading->offer_count);
+    size_t stem_length = length - strlen(SHARED_SUFFIX);
+    offer->capacity = MIN(capacity, MAX_DEVICES * MAX_REPLICAS);
+    offer->renamed = strcmp(resource + stem_length, SHARED_SUFFIX) == 0;
+    offer->kind = kind_for(reading, resource, offer->renamed ? stem_length : length);
+}
+
+static void read_gpu_resource(struct node_reading *reading, const json_t *status, const char *resource)
+{
+    int64_t capacity = read_amount(reading->inventory, status, "capacity", resource, QUANTITY_WHOLE);
+    int64_t allocatable = read_amount(reading->inventory, status, "allocatable", resource, QUANTITY_WHOLE);
+    int64_t most = MAX(capacity, allocatable);
+    if (capacity == AMOUNT_UNREADABLE || allocatable == AMOUNT_UNREADABLE)
+        add_offer(reading, resource, MAX(most, 1), 0, REFUSAL_BAD_INVENTORY);
+    else if (most > 0)
+        add_offer(reading, resource, most, allocatable == AMOUNT_ABSENT ? capacity : allocatable, REFUSAL_NONE);
+}
+
+static bool is_gpu_resource(const char *name)
+{
+    const char *rest = after_prefix(name, NVIDIA);
+    return rest && (strcmp(rest, "gpu") == 0 || strcmp(rest, "gpu" SHARED_SUFFIX) == 0 || after_prefix(rest, "mig-"));
+}
+
+void resources_read(struct node_reading *reading, const json_t *status)
+{
+    struct inventory *inventory = reading->inventory;
+    inventory->cpu_milli = read_host_amount(inventory, status, "cpu", QUANTITY_MILLI);
+    inventory->memory_bytes = read_host_amount(inventory, status, "memory", QUANTITY_ROUNDED_UP);
+    kind_for(reading, NVIDIA "gpu", strlen(NVIDIA "gpu"));
+
+    json_t *capacity = tree_get(status, "capacity"), *allocatable = tree_get(status, "allocatable"), *value;
+    const char *name;
+    json_object_foreach (capacity, name, value)
+        if (!reading->over_limit && is_gpu_resource(name))
+            read_gpu_resource(reading, status, name);
+    json_object_foreach (allocatable, name, value)
+        if (!reading->over_limit && is_gpu_resource(name) && !json_object_get(capacity, name))
+            read_gpu_resource(reading, status, name);
+}

@@ -134,6 +134,7 @@ def test_a_connection_closed_while_idle_leaves_no_write_in_doubt(proxy, caller):
     assert caller.call("GET", "/version")["status"] == 200
     idle.set()
     assert said.wait(20)
+    wait_until(lambda: not proxy.open_sockets, "the connection to close")
     assert caller.who() == "admin"
 
 

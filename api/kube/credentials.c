@@ -23,6 +23,7 @@ struct kube_credentials {
     bool renewing, rejected;
     uint64_t renewals; /* how many have ended */
     json_t *login;     /* or NULL, because of `failure` */
+    uint64_t generation;
     struct error failure;
     int64_t expires_ms; /* of the login or the failure */
 };
@@ -67,7 +68,7 @@ static void *renew(void *argument)
     struct kube_credentials *credentials = argument;
     struct error failure = {0};
     int64_t expires_ms;
-    json_auto_t *login = fetch(credentials, &expires_ms, &failure);
+    json_t *login = fetch(credentials, &expires_ms, &failure);
 
     pthread_mutex_lock(&credentials->lock);
     bool old_may_serve = credentials->login && !credentials->rejected;
@@ -76,7 +77,9 @@ static void *renew(void *argument)
     } else if (!old_may_serve || !json_equal(login, credentials->login)) {
         json_decref(credentials->login);
         credentials->login = json_incref(login);
+        credentials->generation++;
     }
+    json_decref(login);
     credentials->expires_ms = credentials->login ? expires_ms : clock_ms() + FAILURE_LIFE_MS;
     credentials->failure = failure;
     credentials->renewing = credentials->rejected = false;
@@ -106,24 +109,26 @@ static int await_renewal(struct kube_credentials *credentials, int64_t deadline_
     return 0;
 }
 
-json_t *kube_credentials_get(struct kube_credentials *credentials, int64_t deadline_ms, struct error *err)
+int kube_credentials_get(struct kube_credentials *credentials, struct kube_login *login, int64_t deadline_ms,
+                         struct error *err)
 {
-    json_t *login = NULL;
     pthread_mutex_lock(&credentials->lock);
     bool fresh = !credentials->rejected && clock_ms() < credentials->expires_ms;
-    if (fresh || await_renewal(credentials, deadline_ms, err) == 0) {
-        login = json_incref(credentials->login);
-        if (!login)
-            *err = credentials->failure;
+    int result = fresh ? 0 : await_renewal(credentials, deadline_ms, err);
+    if (result == 0 && !credentials->login)
+        result = error_set(err, "%s", credentials->failure.text);
+    if (result == 0 && login->generation != credentials->generation) {
+        json_decref(login->fields);
+        *login = (struct kube_login){must(json_deep_copy(credentials->login)), credentials->generation};
     }
     pthread_mutex_unlock(&credentials->lock);
-    return login;
+    return result;
 }
 
-void kube_credentials_reject(struct kube_credentials *credentials, const json_t *login)
+void kube_credentials_reject(struct kube_credentials *credentials, const struct kube_login *login)
 {
     pthread_mutex_lock(&credentials->lock);
-    credentials->rejected |= login == credentials->login;
+    credentials->rejected |= login->generation == credentials->generation;
     pthread_mutex_unlock(&credentials->lock);
 }
 

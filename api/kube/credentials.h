@@ -10,9 +10,15 @@ struct kube_credentials;
 struct kube_credentials *kube_credentials_create(const struct kube_config *config, const struct stop *stop);
 void kube_credentials_destroy(struct kube_credentials *credentials);
 
-/* The login, which the caller owns a reference to and must not change; or NULL. It has the fields of an
- * ExecCredential's status. The pointer stays the same until the content changes or the login is rejected. */
-json_t *kube_credentials_get(struct kube_credentials *credentials, int64_t deadline_ms, struct error *err);
+/* One user's own copy of the login. Start with a zeroed one. */
+struct kube_login {
+    json_t *fields;      /* as in an ExecCredential's status; the user frees them */
+    uint64_t generation; /* changes when the content does, and after a rejection */
+};
+
+/* Brings the copy up to date. On failure it is left as it was. */
+int kube_credentials_get(struct kube_credentials *credentials, struct kube_login *login, int64_t deadline_ms,
+                         struct error *err);
 
 /* Tells of a 401, so that the next login is fetched afresh. */
-void kube_credentials_reject(struct kube_credentials *credentials, const json_t *login);
+void kube_credentials_reject(struct kube_credentials *credentials, const struct kube_login *login);

@@ -15,7 +15,8 @@ enum {
 
 struct kube_connection {
     const struct kube_server *server;
-    json_t *login; /* what all below was set up with; NULL while closed */
+    struct kube_login login;
+    uint64_t set_up_for; /* the login generation that all below uses; 0 while closed */
     CURL *easy;
     CURLM *multi;
     curl_socket_t socket; /* that the last exchange left open */
@@ -42,20 +43,20 @@ static void disconnect(struct kube_connection *connection)
     memory_file_close(&connection->authority);
     memory_file_close(&connection->certificate);
     memory_file_close(&connection->key);
-    json_decref(connection->login);
-    *connection = (struct kube_connection){.server = connection->server, .socket = CURL_SOCKET_BAD};
+    *connection = (struct kube_connection){.server = connection->server, .login = connection->login};
 }
 
 struct kube_connection *kube_connection_create(const struct kube_server *server)
 {
     struct kube_connection *connection = NEW(struct kube_connection);
-    *connection = (struct kube_connection){.server = server, .socket = CURL_SOCKET_BAD};
+    connection->server = server;
     return connection;
 }
 
 void kube_connection_destroy(struct kube_connection *connection)
 {
     disconnect(connection);
+    json_decref(connection->login.fields);
     free(connection);
 }
 
@@ -116,7 +117,7 @@ static struct curl_slist *make_headers(const struct kube_connection *connection,
     headers = add_line(headers, "Accept: ", "application/json");
     headers = add_line(headers, "Content-Type: ", content_type);
     headers = add_line(headers, "Host: ", connection->server->config.real_host);
-    return add_line(headers, "Authorization: Bearer ", tree_text(connection->login, "token"));
+    return add_line(headers, "Authorization: Bearer ", tree_text(connection->login.fields, "token"));
 }
 
 static int set_pem(CURL *easy, CURLoption option, struct kube_pem pem, struct memory_file *file, struct error *err)
@@ -141,9 +142,9 @@ static int set_up_tls(struct kube_connection *connection, struct error *err)
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     }
     struct kube_pem certificate = config->certificate, key = config->key;
-    if (*tree_text(connection->login, "clientKeyData")) {
-        certificate.text = tree_text(connection->login, "clientCertificateData");
-        key.text = tree_text(connection->login, "clientKeyData");
+    if (*tree_text(connection->login.fields, "clientKeyData")) {
+        certificate.text = tree_text(connection->login.fields, "clientCertificateData");
+        key.text = tree_text(connection->login.fields, "clientKeyData");
     }
     if (set_pem(easy, CURLOPT_CAINFO, config->authority, &connection->authority, err) < 0 ||
         set_pem(easy, CURLOPT_SSLCERT, certificate, &connection->certificate, err) < 0)
@@ -151,7 +152,7 @@ static int set_up_tls(struct kube_connection *connection, struct error *err)
     return set_pem(easy, CURLOPT_SSLKEY, key, &connection->key, err);
 }
 
-static int set_up(struct kube_connection *connection, json_t *login, struct error *err)
+static int set_up(struct kube_connection *connection, struct error *err)
 {
     const struct kube_config *config = &connection->server->config;
     disconnect(connection);
@@ -159,7 +160,8 @@ static int set_up(struct kube_connection *connection, json_t *login, struct erro
     CURL *easy = connection->easy = curl_easy_init();
     if (!connection->multi || !easy)
         return error_set(err, "libcurl cannot make a handle");
-    connection->login = json_incref(login);
+    connection->set_up_for = connection->login.generation;
+    connection->socket = CURL_SOCKET_BAD;
     connection->headers = make_headers(connection, "application/json");
     connection->patch_headers = make_headers(connection, "application/merge-patch+json");
     connection->connect_to = add_line(NULL, "::", config->real_host);
@@ -196,10 +198,11 @@ static int prepare(struct transfer *transfer)
 {
     struct kube_connection *connection = transfer->connection;
     const struct kube_exchange *exchange = transfer->exchange;
-    json_auto_t *login = kube_credentials_get(connection->server->credentials, exchange->deadline_ms, transfer->err);
-    if (!login)
+    struct kube_login *login = &connection->login;
+    if (kube_credentials_get(connection->server->credentials, login, exchange->deadline_ms, transfer->err) < 0)
         return -1;
-    if ((login != connection->login || closed_while_idle(connection)) && set_up(connection, login, transfer->err) < 0)
+    bool usable = connection->set_up_for == login->generation && !closed_while_idle(connection);
+    if (!usable && set_up(connection, transfer->err) < 0)
         return -1;
 
     CURL *easy = connection->easy;
@@ -273,7 +276,7 @@ static int attempt(struct kube_connection *connection, struct kube_exchange *exc
     if (!kube_status_ok(status))
         describe_refusal(status, &exchange->reply, err);
     if (status == 401)
-        kube_credentials_reject(connection->server->credentials, connection->login);
+        kube_credentials_reject(connection->server->credentials, &connection->login);
     return status;
 }
 

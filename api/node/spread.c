@@ -7,6 +7,7 @@ struct plan {
     int card_count;
     struct mig_layout cards[MAX_CARDS];
     int covered[MAX_CARDS];
+    bool has_wide[MAX_CARDS];
 };
 
 enum order {
@@ -23,9 +24,11 @@ static int hardest_first(const void *left, const void *right)
 {
     const struct mig_profile *a = &((const struct slice_batch *)left)->profile;
     const struct mig_profile *b = &((const struct slice_batch *)right)->profile;
-    if (a->max_per_card != b->max_per_card)
-        return a->max_per_card - b->max_per_card;
-    return a->size != b->size ? b->size - a->size : strcmp(a->name.text, b->name.text);
+    if (a->size != b->size)
+        return b->size - a->size;
+    if (a->name.instance_slices != b->name.instance_slices)
+        return a->name.instance_slices - b->name.instance_slices;
+    return a->max_per_card != b->max_per_card ? a->max_per_card - b->max_per_card : strcmp(a->name.text, b->name.text);
 }
 
 static void add_instance(struct mig_layout *layout, const struct mig_profile *profile)
@@ -42,12 +45,25 @@ static bool has_room(const struct mig_layout *layout, const struct mig_profile *
     return mig_arrange(&trial);
 }
 
+/* A seven-slice card has an eighth memory slice, which only a profile with more memory than compute can reach. */
+static bool is_wide(const struct mig_profile *profile)
+{
+    return profile->size > profile->name.instance_slices;
+}
+
+/* Lower is better. Giving each card one wide instance before any gets two leaves the most room. */
+static int rank(const struct plan *plan, int card, const struct mig_profile *profile, enum order order)
+{
+    if (order == FULLEST_CARD_FIRST)
+        return -plan->covered[card];
+    return plan->covered[card] + (is_wide(profile) && plan->has_wide[card] ? MIG_POSITIONS : 0);
+}
+
 static bool place(struct plan *plan, const struct mig_profile *profile, enum order order)
 {
     int best = -1;
     for (int i = 0; i < plan->card_count; i++) {
-        bool better = best < 0 || (order == EMPTIEST_CARD_FIRST ? plan->covered[i] < plan->covered[best]
-                                                                : plan->covered[i] > plan->covered[best]);
+        bool better = best < 0 || rank(plan, i, profile, order) < rank(plan, best, profile, order);
         if (better && has_room(&plan->cards[i], profile))
             best = i;
     }
@@ -57,6 +73,7 @@ static bool place(struct plan *plan, const struct mig_profile *profile, enum ord
         best = plan->card_count++;
     add_instance(&plan->cards[best], profile);
     plan->covered[best] += profile->size;
+    plan->has_wide[best] |= is_wide(profile);
     return true;
 }
 

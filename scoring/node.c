@@ -1,0 +1,182 @@
+#include "scoring/node.h"
+
+#include <stdlib.h>
+
+static enum isolation pool_isolation(const struct pool_spec *spec)
+{
+    if (spec->replicas <= 1)
+        return ISOLATION_HARDWARE;
+    return spec->sharing == SHARING_MPS ? ISOLATION_LIMITED : ISOLATION_SHARED;
+}
+
+static void add_to_pool(struct pool *pool, const struct pool_spec *spec, const struct unit *unit, uint8_t model)
+{
+    int32_t offered_mib = unit->memory_mib / (spec->sharing == SHARING_MPS ? spec->replicas : 1);
+    if (!pool->resource_key) {
+        pool->resource_key = key_of(spec->resource);
+        pool->allocatable = spec->allocatable;
+        pool->replicas = spec->replicas;
+        pool->offered_mib = offered_mib;
+        pool->compute = unit->compute;
+        pool->model = model;
+        pool->isolation = pool_isolation(spec);
+        pool->closed = spec->closed;
+        pool->several_replicas = spec->several_replicas;
+    }
+    pool->offered_mib = MIN(pool->offered_mib, offered_mib);
+    model_set_add(&pool->models, model);
+}
+
+static void free_room(struct node *node)
+{
+    inventory_destroy(node->inventory);
+    free(node->devices);
+    free(node->pools);
+    free(node->unit_keys);
+    free(node->tenants);
+}
+
+void node_set_inventory(struct node *node, struct inventory *inventory, struct model_table *models)
+{
+    free_room(node);
+    *node = (struct node){.name = node->name, .inventory = inventory, .own_closed = REFUSAL_UNKNOWN_NODE};
+    if (inventory) {
+        node->own_closed = inventory->own_closed;
+        node->cordoned = inventory->cordoned;
+        node->pool_count = inventory->pool_count;
+        node->pools = new_array(inventory->pool_count, sizeof *node->pools);
+        node->unit_keys = new_array(inventory->unit_count, sizeof *node->unit_keys);
+    }
+    for (size_t i = 0; inventory && i < inventory->unit_count; i++) {
+        const struct unit *unit = &inventory->units[i];
+        uint8_t model = model_number(models, inventory->cards[unit->card].model);
+        node->unit_keys[i] = unit->uuid[0] ? key_of(unit->uuid) : 0;
+        if (unit->pool >= 0)
+            add_to_pool(&node->pools[unit->pool], &inventory->pools[unit->pool], unit, model);
+        else if (unit->pool == POOL_OWN)
+            *APPEND(node->devices, node->device_count) = (struct device){
+                .memory_mib = unit->memory_mib,
+                .compute = unit->compute,
+                .model = model,
+                .card = unit->card,
+                .unit = i,
+                .slice = unit->profile[0],
+            };
+    }
+    node_clear(node);
+}
+
+static void set_closed(struct device *device, bool closed)
+{
+    device->closed = closed;
+    device->free_mib = closed ? 0 : device->memory_mib;
+    device->free_compute = closed ? 0 : device->compute;
+}
+
+void node_clear(struct node *node)
+{
+    const struct inventory *inventory = node->inventory;
+    node->has_own_pods = node->has_plugin_pods = node->has_unreadable_pod = false;
+    node->tenant_count = 0;
+    node->free_cpu_milli = node->free_memory_bytes = HOST_UNLIMITED;
+    if (!inventory)
+        return;
+    if (inventory->cpu_milli >= 0)
+        node->free_cpu_milli = inventory->cpu_milli;
+    if (inventory->memory_bytes >= 0)
+        node->free_memory_bytes = inventory->memory_bytes;
+    for (size_t i = 0; i < node->pool_count; i++)
+        node->pools[i].used = 0;
+    for (size_t i = 0; i < node->device_count; i++) {
+        struct device *device = &node->devices[i];
+        device->used = false;
+        set_closed(device, inventory->cards[device->card].health == HEALTH_BAD);
+    }
+}
+
+static void add_tenant(struct node *node, uint64_t owner_key, int card)
+{
+    if (owner_key)
+        *APPEND(node->tenants, node->tenant_count) = (struct tenant){owner_key, card};
+}
+
+static void book_device(struct node *node, const struct claim *claim, uint64_t owner_key)
+{
+    node->has_own_pods = true;
+    for (size_t i = 0; i < node->device_count; i++) {
+        struct device *device = &node->devices[i];
+        if (node->unit_keys[device->unit] == claim->key) {
+            *device = device_after(*device, claim->load);
+            add_tenant(node, owner_key, device->card);
+            return;
+        }
+    }
+    /* The device is gone. If its card is still here in another MIG layout, the pod may be on any part of it. */
+    for (size_t i = 0; i < node->device_count; i++)
+        if (key_of(node->inventory->cards[node->devices[i].card].uuid) == claim->card_key)
+            set_closed(&node->devices[i], true);
+}
+
+static void book_seats(struct node *node, const struct claim *claim)
+{
+    node->has_plugin_pods = true;
+    struct pool *pool = (struct pool *)node_pool(node, claim->key);
+    if (pool)
+        pool->used = MIN((int64_t)pool->used + claim->seats, INT32_MAX);
+}
+
+static void book_host(int64_t *free_amount, int64_t amount)
+{
+    if (*free_amount != HOST_UNLIMITED)
+        *free_amount -= MIN(amount, *free_amount);
+}
+
+void node_book(struct node *node, const struct booking *booking)
+{
+    book_host(&node->free_cpu_milli, booking->cpu_milli);
+    book_host(&node->free_memory_bytes, booking->memory_bytes);
+    node->has_unreadable_pod |= booking->unreadable;
+    add_tenant(node, booking->owner_key, TENANT_OF_NODE);
+    for (size_t i = 0; i < booking->claim_count; i++) {
+        if (booking->claims[i].seats)
+            book_seats(node, &booking->claims[i]);
+        else
+            book_device(node, &booking->claims[i], booking->owner_key);
+    }
+}
+
+void node_free(struct node *node)
+{
+    free_room(node);
+    free(node->name);
+    *node = (struct node){0};
+}
+
+uint64_t node_fingerprint(const struct node *node)
+{
+    int64_t summary[] = {
+        node->free_cpu_milli,
+        node->free_memory_bytes,
+        node->own_closed | node->cordoned << 8 | node->has_own_pods << 9 | node->has_plugin_pods << 10 |
+            node->has_unreadable_pod << 11,
+        node->device_count ? key_of_bytes(node->devices, node->device_count * sizeof *node->devices) : 0,
+        node->pool_count ? key_of_bytes(node->pools, node->pool_count * sizeof *node->pools) : 0,
+    };
+    return key_of_bytes(summary, sizeof summary);
+}
+
+const struct pool *node_pool(const struct node *node, uint64_t resource_key)
+{
+    for (size_t i = 0; i < node->pool_count; i++)
+        if (node->pools[i].resource_key == resource_key)
+            return &node->pools[i];
+    return NULL;
+}
+
+int node_unit(const struct node *node, uint64_t key)
+{
+    for (size_t i = 0; node->inventory && i < node->inventory->unit_count; i++)
+        if (node->unit_keys[i] == key)
+            return i;
+    return -1;
+}

@@ -1,0 +1,121 @@
+/* scoring/node.h: the room on one node, in the compact form that fitting and scoring read. */
+#pragma once
+#include "scoring/request.h"
+
+/* A card or slice that gpupack hands out itself. */
+struct device {
+    int32_t memory_mib, free_mib; /* free amounts are never negative */
+    uint8_t compute, free_compute;
+    uint8_t model;
+    uint8_t card; /* position in inventory.cards */
+    uint8_t unit; /* position in inventory.units */
+    bool slice;
+    bool used;
+    bool closed; /* unhealthy, or its card is held under another MIG layout; it then has no free room */
+};
+
+/* Seats that a device plugin hands out. Since the kubelet picks the unit, a pool offers what its worst unit does. */
+struct pool {
+    uint64_t resource_key;
+    struct model_set models;
+    int32_t allocatable, used; /* used can be the greater */
+    int32_t replicas;
+    int32_t offered_mib; /* what a seat may use; 0 if unknown */
+    uint8_t compute;     /* of one unit, as a percentage of its card */
+    uint8_t model;       /* of its first unit */
+    uint8_t isolation;
+    uint8_t closed; /* enum refusal */
+    bool several_replicas;
+};
+
+/* What a pod holds of one of gpupack's devices or, if seats is above zero, of a plugin resource. */
+struct claim {
+    uint64_t key;      /* of the device's UUID, or of the resource's name */
+    uint64_t card_key; /* of the card's UUID */
+    struct load load;
+    int32_t seats;
+};
+
+/* All that one pod holds on its node. It names devices by UUID, so it outlives any change of inventory. */
+struct booking {
+    int64_t cpu_milli, memory_bytes;
+    uint64_t owner_key; /* 0 unless pods that spread should avoid this one */
+    bool unreadable;    /* it may hold any device */
+    uint16_t claim_count;
+    struct claim *claims;
+};
+
+/* A pod of some owner on the node, or on one of its cards. */
+enum {
+    TENANT_OF_NODE = -1
+};
+struct tenant {
+    uint64_t owner_key;
+    int card;
+};
+
+struct node {
+    int64_t free_cpu_milli, free_memory_bytes; /* never negative; HOST_UNLIMITED if the node does not say */
+    struct device *devices;
+    struct pool *pools;
+    uint8_t device_count, pool_count;
+    uint8_t own_closed; /* enum refusal, as the inventory has it */
+    bool cordoned;
+    bool has_own_pods, has_plugin_pods, has_unreadable_pod;
+
+    /* Fitting reads nothing below. */
+    size_t tenant_count;
+    struct tenant *tenants;
+    struct inventory *inventory; /* NULL while the node is known only from pods that are bound to it */
+    uint64_t *unit_keys;
+    char *name;
+};
+
+#define HOST_UNLIMITED INT64_MAX
+
+/* Takes over the inventory, which may be NULL, and leaves the node empty of pods. */
+void node_set_inventory(struct node *node, struct inventory *inventory, struct model_table *models);
+/* Room is given back by clearing the node and booking the pods that stay, so that no count can drift. */
+void node_clear(struct node *node);
+void node_book(struct node *node, const struct booking *booking);
+void node_free(struct node *node);
+
+/* Equal for nodes on which every request fits alike, tenants aside. */
+uint64_t node_fingerprint(const struct node *node);
+
+const struct pool *node_pool(const struct node *node, uint64_t resource_key);
+/* The position in inventory.units of the device with that UUID, or -1. */
+int node_unit(const struct node *node, uint64_t key);
+
+/* Why the node's own devices, or one of its pools, take no pod at all; REFUSAL_NONE if they may. */
+static inline enum refusal node_own_closed(const struct node *node)
+{
+    if (node->own_closed)
+        return node->own_closed;
+    if (node->has_unreadable_pod)
+        return REFUSAL_UNREADABLE_POD;
+    return node->has_plugin_pods ? REFUSAL_PLUGIN_CONFLICT : REFUSAL_NONE;
+}
+
+static inline enum refusal node_pool_closed(const struct node *node, const struct pool *pool)
+{
+    if (pool->closed)
+        return pool->closed;
+    if (node->has_unreadable_pod)
+        return REFUSAL_UNREADABLE_POD;
+    return node->has_own_pods ? REFUSAL_PLUGIN_CONFLICT : REFUSAL_NONE;
+}
+
+static inline int32_t pool_free(const struct node *node, const struct pool *pool)
+{
+    return node_pool_closed(node, pool) ? 0 : MAX(pool->allocatable - pool->used, 0);
+}
+
+/* The device once a pod has taken `load` of it. */
+static inline struct device device_after(struct device device, struct load load)
+{
+    device.used = true;
+    device.free_mib = device.slice ? 0 : MAX(device.free_mib - load.memory_mib, 0);
+    device.free_compute = device.slice ? 0 : MAX(device.free_compute - load.compute, 0);
+    return device;
+}

@@ -1,0 +1,25 @@
+/* api/pod/keys.h: the names that pods and gpupack write. All but the internal ones are a promise to users. */
+#pragma once
+
+#define GPUPACK_PREFIX "gpupack.io/"
+#define NVIDIA_PREFIX "nvidia.com/"
+
+#define RESOURCE_MEMORY GPUPACK_PREFIX "memory"
+#define RESOURCE_COMPUTE GPUPACK_PREFIX "compute"
+#define RESOURCE_GPUS GPUPACK_PREFIX "gpus"
+
+#define ANNOTATION_ISOLATION GPUPACK_PREFIX "isolation"
+#define ANNOTATION_MIN_MEMORY GPUPACK_PREFIX "min-memory"
+#define ANNOTATION_MODELS GPUPACK_PREFIX "models"
+#define ANNOTATION_POLICY GPUPACK_PREFIX "policy"
+#define ANNOTATION_ALLOCATION GPUPACK_PREFIX "allocation"
+
+/* Each is followed by a container's name. */
+#define ANNOTATION_DEVICES "devices." GPUPACK_PREFIX
+#define ANNOTATION_MEMORY_MIB "memory-mib." GPUPACK_PREFIX
+#define ANNOTATION_MEMORY_FRACTION "memory-fraction." GPUPACK_PREFIX
+
+#define INTERNAL_PREFIX "internal." GPUPACK_PREFIX
+#define ANNOTATION_WAKE INTERNAL_PREFIX "wake"
+
+#define VISIBLE_DEVICES_VARIABLE "NVIDIA_VISIBLE_DEVICES"

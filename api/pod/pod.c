@@ -1,0 +1,210 @@
+#include "api/pod/pod.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "api/json/tree.h"
+#include "api/pod/keys.h"
+#include "api/pod/record.h"
+#include "api/pod/resources.h"
+
+enum {
+    MAX_NAME_LENGTH = 253,
+    MAX_MODELS_LENGTH = 1024,
+};
+
+void demand_destroy(struct demand *demand)
+{
+    if (!demand)
+        return;
+    for (size_t i = 0; i < demand->request.ask_count; i++)
+        free(demand->containers[i]);
+    free(demand->models);
+    json_decref(demand->plugin_record);
+    free(demand);
+}
+
+static int read_isolation(const char *text, struct demand *demand, struct error *err)
+{
+    static const char *const names[] = {"shared", "limited", "hardware"};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        if (strcmp(text, names[i]) == 0) {
+            demand->request.isolation = i;
+            return 0;
+        }
+    }
+    return error_set(err, "\"%.63s\" is not shared, limited or hardware", text);
+}
+
+static int read_annotation(const char *key, const json_t *value, struct demand *demand, struct error *err)
+{
+    struct scalar_text spare;
+    const char *text = tree_scalar(value, &spare);
+    if (!text)
+        return error_set(err, "must be text");
+    if (strcmp(key, ANNOTATION_ISOLATION) == 0)
+        return read_isolation(text, demand, err);
+    if (strcmp(key, ANNOTATION_MIN_MEMORY) == 0) {
+        int64_t mib;
+        if (gpu_memory_read(value, &mib, err) < 0)
+            return -1;
+        demand->request.min_memory_mib = MIN(mib, INT32_MAX);
+        return 0;
+    }
+    if (strcmp(key, ANNOTATION_MODELS) == 0) {
+        if (!text[strspn(text, ", \t\r\n")] || strlen(text) > MAX_MODELS_LENGTH || strpbrk(text, "|;"))
+            return error_set(err, "list models with commas, as in \"A100,H100\", in at most %d characters",
+                             MAX_MODELS_LENGTH);
+        demand->models = must(strdup(text));
+        return 0;
+    }
+    if (strcmp(key, ANNOTATION_POLICY) == 0) {
+        demand->spread = strcmp(text, "spread") == 0;
+        return demand->spread || strcmp(text, "pack") == 0 ? 0
+                                                           : error_set(err, "\"%.63s\" is not pack or spread", text);
+    }
+    if (strcmp(key, ANNOTATION_ALLOCATION) == 0)
+        return 0; /* from a copied pod; the Binding overwrites it */
+    return error_set(err, "unknown key; the annotations are isolation, min-memory, models and policy, and "
+                          "amounts go under resources.limits");
+}
+
+static int read_annotations(const json_t *pod, struct demand *demand, struct error *err)
+{
+    const char *key;
+    json_t *annotations = tree_get(pod, "metadata", "annotations"), *value;
+    json_object_foreach (annotations, key, value)
+        if (after_prefix(key, GPUPACK_PREFIX) && read_annotation(key, value, demand, err) < 0)
+            return error_wrap(err, "annotation %.100s", key);
+    return 0;
+}
+
+static bool reads_its_devices(const json_t *container)
+{
+    char wanted[160];
+    snprintf(wanted, sizeof wanted, "metadata.annotations['" ANNOTATION_DEVICES "%s']", tree_text(container, "name"));
+    const char *last = "";
+    size_t i;
+    json_t *variable;
+    json_array_foreach (tree_get(container, "env"), i, variable)
+        if (strcmp(tree_text(variable, "name"), VISIBLE_DEVICES_VARIABLE) == 0)
+            last = tree_text(variable, "valueFrom", "fieldRef", "fieldPath");
+    return strcmp(last, wanted) == 0;
+}
+
+static int check_wiring(const json_t *pod, const struct demand *demand, struct error *err)
+{
+    enum phase phase;
+    const json_t *container;
+    for (size_t i = 0, ask = 0; ask < demand->request.ask_count && (container = pod_container(pod, i, &phase)); i++) {
+        const char *name = demand->containers[ask];
+        if (strcmp(tree_text(container, "name"), name) != 0)
+            continue;
+        if (!reads_its_devices(container))
+            return error_set(err,
+                             "container \"%s\" would not get its GPU: set its variable " VISIBLE_DEVICES_VARIABLE
+                             " from the field metadata.annotations['" ANNOTATION_DEVICES "%s']",
+                             name, name);
+        ask++;
+    }
+    return 0;
+}
+
+static bool has_preferences(const json_t *spec)
+{
+    static const char *const kinds[] = {"nodeAffinity", "podAffinity", "podAntiAffinity"};
+    size_t i;
+    for (i = 0; i < ARRAY_LEN(kinds); i++)
+        if (json_array_size(tree_get(spec, "affinity", kinds[i], "preferredDuringSchedulingIgnoredDuringExecution")))
+            return true;
+    json_t *constraint;
+    json_array_foreach (tree_get(spec, "topologySpreadConstraints"), i, constraint)
+        if (strcmp(tree_text(constraint, "whenUnsatisfiable"), "ScheduleAnyway") == 0)
+            return true;
+    return false;
+}
+
+static bool tolerates_cordon(const json_t *spec)
+{
+    size_t i;
+    json_t *toleration;
+    json_array_foreach (tree_get(spec, "tolerations"), i, toleration) {
+        const char *key = tree_text(toleration, "key"), *effect = tree_text(toleration, "effect");
+        if ((!*key || strcmp(key, "node.kubernetes.io/unschedulable") == 0) &&
+            (!*effect || strcmp(effect, "NoSchedule") == 0))
+            return true;
+    }
+    return false;
+}
+
+static int read_demand(const json_t *pod, enum pod_origin origin, struct demand *demand, struct error *err)
+{
+    if (pod_resources_read(pod, demand, err) < 0 || read_annotations(pod, demand, err) < 0)
+        return -1;
+    if (demand->request.ask_count && demand->request.plugin_ask_count)
+        return error_set(err, "a pod cannot ask for both gpupack.io and nvidia.com resources; keep one kind");
+    demand->has_preferences = has_preferences(tree_get(pod, "spec"));
+    demand->request.tolerates_cordon = tolerates_cordon(tree_get(pod, "spec"));
+    return origin == POD_FROM_CLUSTER ? check_wiring(pod, demand, err) : 0;
+}
+
+/* A bound pod counts by its resources and its record alone: its other annotations no longer matter. */
+static struct booking read_booking(const json_t *pod, struct demand *demand, struct error *err)
+{
+    bool readable = pod_resources_read(pod, demand, err) == 0;
+    struct booking booking = request_booking(&demand->request);
+    booking.unreadable = !readable || (demand->request.ask_count && record_decode(pod, demand, &booking, err) < 0);
+    return booking;
+}
+
+/* 0 for the many pods that no spreading pod would care about. */
+static uint64_t read_owner(const json_t *metadata, const struct demand *demand)
+{
+    if (!request_wants_gpu(&demand->request) && !tree_get(metadata, "annotations", ANNOTATION_POLICY))
+        return 0;
+    const json_t *owners = tree_get(metadata, "ownerReferences"), *owner = json_array_get(owners, 0);
+    for (size_t i = 1; i < json_array_size(owners); i++)
+        if (json_is_true(tree_get(json_array_get(owners, i), "controller")))
+            owner = json_array_get(owners, i);
+    return owner ? key_of(tree_text(owner, tree_get(owner, "uid") ? "uid" : "name")) : 0;
+}
+
+int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, struct error *err)
+{
+    const json_t *metadata = tree_get(tree, "metadata");
+    const char *phase = tree_text(tree, "status", "phase");
+    *out = (struct pod){
+        .uid = tree_text(metadata, "uid"),
+        .namespace = tree_get(metadata, "namespace") ? tree_text(metadata, "namespace") : "default",
+        .name = tree_text(metadata, "name"),
+        .version = tree_text(metadata, "resourceVersion"),
+        .node_name = tree_text(tree, "spec", "nodeName"),
+        .priority = json_integer_value(tree_get(tree, "spec", "priority")),
+        .finished = strcmp(phase, "Succeeded") == 0 || strcmp(phase, "Failed") == 0,
+        .terminating = tree_get(metadata, "deletionTimestamp"),
+    };
+    if (!*out->name || strlen(out->name) > MAX_NAME_LENGTH)
+        return error_set(err, "metadata.name must be text of 1 to %d characters", MAX_NAME_LENGTH);
+    if (strlen(out->namespace) > MAX_NAME_LENGTH || strlen(out->uid) > MAX_NAME_LENGTH)
+        return error_set(err, "metadata.namespace and metadata.uid may have at most %d characters", MAX_NAME_LENGTH);
+    if (!*out->uid) {
+        snprintf(out->made_up_uid, sizeof out->made_up_uid, "%s/%s", out->namespace, out->name);
+        out->uid = out->made_up_uid;
+    }
+
+    struct demand *demand = NEW(struct demand);
+    if (*out->node_name)
+        out->booking = read_booking(tree, demand, &out->problem);
+    else if (read_demand(tree, origin, demand, &out->problem) == 0)
+        out->demand = demand;
+    out->owner_key = out->booking.owner_key = read_owner(metadata, demand);
+    if (!out->demand)
+        demand_destroy(demand);
+    return 0;
+}
+
+void pod_free(struct pod *pod)
+{
+    demand_destroy(pod->demand);
+    free(pod->booking.claims);
+}

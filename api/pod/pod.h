@@ -1,0 +1,41 @@
+/* api/pod/pod.h: a Kubernetes Pod, as far as gpupack cares. */
+#pragma once
+#include <jansson.h>
+
+#include "api/base/error.h"
+#include "scoring/node.h"
+
+/* What it takes to place a pod and to write its record. */
+struct demand {
+    struct request request; /* its models are left for the ledger to look up */
+    char *models;           /* NULL for any */
+    char *containers[MAX_ASKS];
+    json_t *plugin_record; /* the record's entries for plugin devices, or NULL */
+    bool spread;
+    bool has_preferences; /* soft ones, which kube-scheduler scores */
+};
+
+void demand_destroy(struct demand *demand); /* accepts NULL */
+
+/* Strings are borrowed from the tree, and "" if absent. */
+struct pod {
+    const char *uid, *namespace, *name, *version, *node_name;
+    uint64_t owner_key;
+    int32_t priority;
+    bool finished, terminating;
+    struct demand *demand;  /* for an unbound pod; NULL if it is invalid */
+    struct booking booking; /* for a bound pod */
+    struct error problem;   /* why it is invalid, or its booking unreadable */
+    char made_up_uid[2 * 256];
+};
+
+enum pod_origin {
+    POD_FROM_CLUSTER,
+    POD_FROM_FILE, /* read as if the webhook had run */
+};
+
+/* Fails only if the pod cannot be told from others. One without a UID, as typed by hand, gets "namespace/name". */
+int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, struct error *err);
+/* Frees whatever the ledger has not taken over. */
+void pod_free(struct pod *pod);
+#define AUTO_POD __attribute__((cleanup(pod_free))) struct pod

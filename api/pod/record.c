@@ -1,0 +1,137 @@
+#include "api/pod/record.h"
+
+#include <stdio.h>
+
+#include "api/json/tree.h"
+#include "api/pod/keys.h"
+
+enum {
+    RECORD_VERSION = 1,
+    FRACTION_STEPS = 10000,
+};
+
+static void annotate(json_t *annotations, const char *prefix, const char *container, json_t *value)
+{
+    char key[128];
+    snprintf(key, sizeof key, "%s%s", prefix, container);
+    json_object_set_new(annotations, key, value);
+}
+
+/* Returns the container's entry in the record, and adds the annotations that its environment points at. */
+static json_t *encode_container(const char *name, size_t ask, const struct node *node,
+                                const struct placement *placement, const char *device_prefix, json_t *annotations)
+{
+    json_t *devices = json_array();
+    AUTO_BUFFER visible = {0};
+    int64_t least_mib = MAX_DEVICE_MIB, least_fraction = FRACTION_STEPS;
+    for (size_t i = 0; i < placement->grant_count; i++) {
+        const struct grant *grant = &placement->grants[i];
+        if (grant->ask != ask)
+            continue;
+        const struct device *device = &node->devices[grant->device];
+        const struct unit *unit = &node->inventory->units[device->unit];
+        const struct card *card = &node->inventory->cards[device->card];
+        json_array_append_new(devices, json_pack("{s:s, s:s*, s:i, s:i}", "uuid", unit->uuid, "card",
+                                                 device->slice ? card->uuid : NULL, "memoryMiB", grant->load.memory_mib,
+                                                 "compute", grant->load.compute));
+        buffer_printf(&visible, "%s%s%s", visible.length ? "," : "", device_prefix, unit->uuid);
+        int64_t total_mib = device->slice ? unit->memory_mib : card->memory_mib;
+        least_mib = MIN(least_mib, grant->load.memory_mib);
+        least_fraction = MIN(least_fraction, (int64_t)grant->load.memory_mib * FRACTION_STEPS / total_mib);
+    }
+    annotate(annotations, ANNOTATION_DEVICES, name, json_string(visible.data));
+    annotate(annotations, ANNOTATION_MEMORY_MIB, name, json_sprintf("%d", (int)least_mib));
+    annotate(annotations, ANNOTATION_MEMORY_FRACTION, name,
+             json_sprintf("%.4g", (double)least_fraction / FRACTION_STEPS));
+    return json_pack("{s:s, s:o}", "name", name, "devices", devices);
+}
+
+json_t *record_encode(const struct demand *demand, const struct node *node, const struct placement *placement,
+                      const char *device_prefix)
+{
+    json_t *annotations = json_object();
+    if (!request_wants_gpu(&demand->request))
+        return annotations;
+    json_t *containers = demand->plugin_record ? json_deep_copy(demand->plugin_record) : json_array();
+    for (size_t i = 0; i < demand->request.ask_count; i++)
+        json_array_append_new(containers,
+                              encode_container(demand->containers[i], i, node, placement, device_prefix, annotations));
+    json_auto_t *record = json_pack("{s:i, s:o}", "version", RECORD_VERSION, "containers", containers);
+    AUTO_BUFFER text = {0};
+    tree_write(record, &text);
+    json_object_set_new(annotations, ANNOTATION_ALLOCATION, json_string(text.data));
+    return annotations;
+}
+
+/* Here a grant's device is a position among the claims. */
+struct reading {
+    struct grant grants[MAX_GRANTS];
+    struct claim claims[MAX_GRANTS];
+    size_t grant_count, claim_count;
+};
+
+static int decode_device(json_t *entry, const struct ask *ask, size_t ask_index, struct reading *reading,
+                         struct error *err)
+{
+    const char *uuid, *card = NULL;
+    json_int_t memory_mib, compute;
+    json_error_t why;
+    if (json_unpack_ex(entry, &why, 0, "{s:s, s?s, s:I, s:I}", "uuid", &uuid, "card", &card, "memoryMiB", &memory_mib,
+                       "compute", &compute) < 0)
+        return error_set(err, "a device needs uuid, memoryMiB and compute: %s", why.text);
+    if (!*uuid || memory_mib < ask->each.memory_mib || memory_mib > MAX_DEVICE_MIB || compute < ask->each.compute ||
+        compute > FULL_COMPUTE)
+        return error_set(err, "device \"%.63s\" does not match what the container asks for", uuid);
+
+    size_t at = 0;
+    while (at < reading->claim_count && reading->claims[at].key != key_of(uuid))
+        at++;
+    for (size_t i = 0; i < reading->grant_count; i++)
+        if (reading->grants[i].device == at && reading->grants[i].ask == ask_index)
+            return error_set(err, "device \"%.63s\" is listed twice", uuid);
+    reading->claim_count = MAX(reading->claim_count, at + 1);
+    reading->claims[at] = (struct claim){.key = key_of(uuid), .card_key = key_of(card ? card : uuid)};
+    reading->grants[reading->grant_count++] = (struct grant){{memory_mib, compute}, ask_index, at};
+    return 0;
+}
+
+static int decode_container(const json_t *record, const struct demand *demand, size_t ask_index,
+                            struct reading *reading, struct error *err)
+{
+    const struct ask *ask = &demand->request.asks[ask_index];
+    json_t *entry, *devices = NULL;
+    size_t i;
+    json_array_foreach (tree_get(record, "containers"), i, entry)
+        if (strcmp(tree_text(entry, "name"), demand->containers[ask_index]) == 0 && tree_get(entry, "devices"))
+            devices = tree_get(entry, "devices");
+    if (json_array_size(devices) != ask->cards)
+        return error_set(err, "%zu devices are listed, and it asks for %d", json_array_size(devices), ask->cards);
+    json_array_foreach (devices, i, entry)
+        if (decode_device(entry, ask, ask_index, reading, err) < 0)
+            return -1;
+    return 0;
+}
+
+int record_decode(const json_t *pod, const struct demand *demand, struct booking *booking, struct error *err)
+{
+    const char *text = tree_text(pod, "metadata", "annotations", ANNOTATION_ALLOCATION);
+    if (!*text)
+        return error_set(err, "it has gpupack resources but no " ANNOTATION_ALLOCATION);
+    json_error_t why;
+    json_auto_t *record = json_loads(text, 0, &why);
+    if (!record)
+        return error_set(err, ANNOTATION_ALLOCATION ": %s", why.text);
+    if (json_integer_value(tree_get(record, "version")) != RECORD_VERSION)
+        return error_set(err, ANNOTATION_ALLOCATION ": version must be %d", RECORD_VERSION);
+
+    struct reading reading;
+    reading.grant_count = reading.claim_count = 0;
+    for (size_t i = 0; i < demand->request.ask_count; i++)
+        if (decode_container(record, demand, i, &reading, err) < 0)
+            return error_wrap(err, ANNOTATION_ALLOCATION ": container \"%s\"", demand->containers[i]);
+    for (size_t i = 0; i < reading.claim_count; i++) {
+        reading.claims[i].load = grants_peak(&demand->request, reading.grants, reading.grant_count, i, 0);
+        *APPEND(booking->claims, booking->claim_count) = reading.claims[i];
+    }
+    return 0;
+}

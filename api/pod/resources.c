@@ -1,0 +1,202 @@
+#include "api/pod/resources.h"
+
+#include <inttypes.h>
+
+#include "api/json/tree.h"
+#include "api/pod/keys.h"
+#include "api/quantity.h"
+
+/* The running totals of one pod. */
+struct totals {
+    struct demand *demand;
+    struct peak cpu, memory, seats[MAX_PLUGIN_ASKS];
+    size_t grants;
+};
+
+/* The amounts of one container, as written. */
+struct written {
+    int64_t memory_mib, compute, gpus;
+};
+
+json_t *pod_container(const json_t *pod, size_t position, enum phase *phase)
+{
+    const json_t *init = tree_get(pod, "spec", "initContainers");
+    json_t *container = json_array_get(init, position);
+    if (!container) {
+        *phase = PHASE_APP;
+        return json_array_get(tree_get(pod, "spec", "containers"), position - json_array_size(init));
+    }
+    *phase = strcmp(tree_text(container, "restartPolicy"), "Always") == 0 ? PHASE_SIDECAR : PHASE_INIT;
+    return container;
+}
+
+int gpu_memory_read(const json_t *value, int64_t *mib, struct error *err)
+{
+    int64_t bytes;
+    if (quantity_read(value, QUANTITY_ROUNDED_UP, &bytes, err) < 0)
+        return -1;
+    if (bytes > 0 && bytes < MIB)
+        return error_set(err, "%" PRId64 " bytes is under 1Mi; did you mean %" PRId64 "%s?", bytes, bytes,
+                         bytes <= 200 ? "Gi" : "Mi");
+    *mib = bytes / MIB + (bytes % MIB != 0);
+    return 0;
+}
+
+/* A lone limit counts as the request, as it does once the API server has stored the pod. */
+static const json_t *requested(const json_t *resources, const char *name)
+{
+    const json_t *request = tree_get(resources, "requests", name);
+    return request ? request : tree_get(resources, "limits", name);
+}
+
+/* Leaves the amounts alone where the value is NULL. */
+static int read_host(const json_t *cpu, const json_t *memory, int64_t *cpu_milli, int64_t *bytes, struct error *err)
+{
+    if (cpu && quantity_read(cpu, QUANTITY_MILLI, cpu_milli, err) < 0)
+        return error_wrap(err, "cpu");
+    if (memory && quantity_read(memory, QUANTITY_ROUNDED_UP, bytes, err) < 0)
+        return error_wrap(err, "memory");
+    return 0;
+}
+
+static bool is_plugin_resource(const char *name)
+{
+    const char *rest = after_prefix(name, NVIDIA_PREFIX);
+    return rest && (strcmp(rest, "gpu") == 0 || strcmp(rest, "gpu.shared") == 0 || after_prefix(rest, "mig-"));
+}
+
+static int add_seats(struct totals *totals, const json_t *container, enum phase phase, const char *resource,
+                     const json_t *value, struct error *err)
+{
+    struct demand *demand = totals->demand;
+    int64_t seats;
+    if (quantity_read(value, QUANTITY_WHOLE, &seats, err) < 0)
+        return -1;
+    if (!seats)
+        return 0;
+    size_t at = 0;
+    while (at < demand->request.plugin_ask_count && demand->request.plugin_asks[at].resource_key != key_of(resource))
+        at++;
+    if (at == MAX_PLUGIN_ASKS)
+        return error_set(err, "a pod may ask for at most %d kinds of plugin device", MAX_PLUGIN_ASKS);
+    demand->request.plugin_ask_count = MAX(demand->request.plugin_ask_count, at + 1);
+    peak_add(&totals->seats[at], phase, seats);
+    struct plugin_ask *ask = &demand->request.plugin_asks[at];
+    ask->resource_key = key_of(resource);
+    ask->seats = MIN(totals->seats[at].most, INT32_MAX);
+    ask->most_in_one_container = MAX(ask->most_in_one_container, MIN(seats, INT32_MAX));
+
+    if (!demand->plugin_record)
+        demand->plugin_record = json_array();
+    json_array_append_new(demand->plugin_record, json_pack("{s:s, s:s, s:I}", "name", tree_text(container, "name"),
+                                                           "resource", resource, "count", (json_int_t)seats));
+    return 0;
+}
+
+static int read_own(const char *resource, const json_t *value, struct written *written, struct error *err)
+{
+    if (strcmp(resource, RESOURCE_MEMORY) == 0)
+        return gpu_memory_read(value, &written->memory_mib, err);
+    if (strcmp(resource, RESOURCE_COMPUTE) == 0)
+        return quantity_read(value, QUANTITY_WHOLE, &written->compute, err);
+    if (strcmp(resource, RESOURCE_GPUS) == 0)
+        return quantity_read(value, QUANTITY_WHOLE, &written->gpus, err);
+    return error_set(err, "unknown resource; use " RESOURCE_MEMORY ", " RESOURCE_COMPUTE " or " RESOURCE_GPUS);
+}
+
+static int split_over_cards(struct written written, struct ask *ask, struct error *err)
+{
+    int64_t cards = MAX(written.gpus, 1);
+    if (cards > MAX_CARDS)
+        return error_set(err, RESOURCE_GPUS ": %" PRId64 " is above the limit of %d cards", cards, MAX_CARDS);
+    if (!written.memory_mib && !written.compute)
+        written.compute = FULL_COMPUTE * cards;
+    if (written.compute > FULL_COMPUTE * cards)
+        return error_set(err,
+                         RESOURCE_COMPUTE ": %" PRId64 " is more than 100 a card; lower it or raise " RESOURCE_GPUS,
+                         written.compute);
+    if (written.compute % cards)
+        return error_set(err, RESOURCE_COMPUTE ": %" PRId64 " does not divide over %" PRId64 " cards; try %" PRId64,
+                         written.compute, cards, roundup(written.compute, cards));
+    if (howmany(written.memory_mib, cards) > MAX_DEVICE_MIB)
+        return error_set(err, RESOURCE_MEMORY ": more than the limit of 4Ti a card; check the unit");
+    ask->each = (struct load){howmany(written.memory_mib, cards), written.compute / cards};
+    ask->cards = cards;
+    return 0;
+}
+
+static int add_ask(struct totals *totals, const json_t *container, struct ask ask, struct error *err)
+{
+    struct demand *demand = totals->demand;
+    const char *name = tree_text(container, "name");
+    totals->grants += ask.cards;
+    if (demand->request.ask_count == MAX_ASKS || totals->grants > MAX_GRANTS)
+        return error_set(err, "a pod may have at most %d containers with gpupack resources, on %d cards in all",
+                         MAX_ASKS, MAX_GRANTS);
+    bool taken = false;
+    for (size_t i = 0; i < demand->request.ask_count; i++)
+        taken |= strcmp(demand->containers[i], name) == 0;
+    if (taken || !*name || strlen(name) > 63)
+        return error_set(err, "it needs a name of its own, of 1 to 63 characters");
+    demand->containers[demand->request.ask_count] = must(strdup(name));
+    demand->request.asks[demand->request.ask_count++] = ask;
+    return 0;
+}
+
+static int read_container(struct totals *totals, const json_t *container, enum phase phase, struct error *err)
+{
+    const json_t *resources = tree_get(container, "resources");
+    if (!json_is_object(container) || (resources && !json_is_object(resources)))
+        return error_set(err, "it and its resources must be objects");
+    int64_t cpu_milli = 0, bytes = 0;
+    if (read_host(requested(resources, "cpu"), requested(resources, "memory"), &cpu_milli, &bytes, err) < 0)
+        return -1;
+    peak_add(&totals->cpu, phase, cpu_milli);
+    peak_add(&totals->memory, phase, bytes);
+
+    struct written written = {0};
+    static const char *const lists[] = {"requests", "limits"};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        json_t *list = tree_get(resources, lists[i]), *value;
+        if (list && !json_is_object(list))
+            return error_set(err, "resources.%s must be an object", lists[i]);
+        const char *name;
+        json_object_foreach (list, name, value) {
+            if (i > 0 && tree_get(resources, "requests", name))
+                continue;
+            if ((is_plugin_resource(name) && add_seats(totals, container, phase, name, value, err) < 0) ||
+                (after_prefix(name, GPUPACK_PREFIX) && read_own(name, value, &written, err) < 0))
+                return error_wrap(err, "%.100s", name);
+        }
+    }
+    if (!written.memory_mib && !written.compute && !written.gpus)
+        return 0;
+    struct ask ask = {.phase = phase};
+    return split_over_cards(written, &ask, err) < 0 ? -1 : add_ask(totals, container, ask, err);
+}
+
+int pod_resources_read(const json_t *pod, struct demand *demand, struct error *err)
+{
+    const json_t *init = tree_get(pod, "spec", "initContainers");
+    if (!json_is_array(tree_get(pod, "spec", "containers")) || (init && !json_is_array(init)))
+        return error_set(err, "spec.containers and spec.initContainers must be lists");
+    struct totals totals = {.demand = demand};
+    enum phase phase;
+    const json_t *container;
+    for (size_t i = 0; (container = pod_container(pod, i, &phase)); i++)
+        if (read_container(&totals, container, phase, err) < 0)
+            return error_wrap(err, "container \"%.63s\"", tree_text(container, "name"));
+
+    const json_t *whole = tree_get(pod, "spec", "resources", "requests"), *overhead = tree_get(pod, "spec", "overhead");
+    struct peak cpu = {totals.cpu.most, 0}, memory = {totals.memory.most, 0};
+    int64_t extra_milli = 0, extra_bytes = 0;
+    if (read_host(tree_get(whole, "cpu"), tree_get(whole, "memory"), &cpu.running, &memory.running, err) < 0)
+        return error_wrap(err, "spec.resources");
+    if (read_host(tree_get(overhead, "cpu"), tree_get(overhead, "memory"), &extra_milli, &extra_bytes, err) < 0)
+        return error_wrap(err, "spec.overhead");
+    peak_add(&cpu, PHASE_APP, extra_milli);
+    peak_add(&memory, PHASE_APP, extra_bytes);
+    demand->request.cpu_milli = cpu.most;
+    demand->request.memory_bytes = memory.most;
+    return 0;
+}

@@ -1,0 +1,46 @@
+/* api/protocol.h: kube-scheduler's extender protocol. Nodes are scanned in place and copied straight into replies. */
+#pragma once
+#include "api/base/buffer.h"
+#include "api/json/scan.h"
+#include "scoring/fit.h"
+#include "scoring/rank.h"
+
+enum {
+    MAX_OFFERED_NODES = 100000
+};
+
+struct offered_node {
+    struct span name; /* with its quotes */
+    uint64_t key;
+};
+
+/* The body of a filter or prioritize call. Spans point into that body. */
+struct offer {
+    json_t *pod;
+    size_t count;
+    struct offered_node *nodes;
+    struct span *objects; /* the whole Nodes, if those were sent in place of names */
+    bool whole_nodes;
+};
+
+/* Free the offer even if this fails. */
+int offer_decode(struct span body, struct offer *out, struct error *err);
+void offer_free(struct offer *offer);
+#define AUTO_OFFER __attribute__((cleanup(offer_free))) struct offer
+
+/* Passes the nodes whose cost is not NO_FIT. */
+void filter_reply_passing(const struct offer *offer, const float *costs, struct buffer *out);
+/* Passes none, with a verdict for each. */
+void filter_reply_refusing(const struct offer *offer, const struct verdict *verdicts, struct buffer *out);
+/* Passes none, since the pod itself is at fault. */
+void filter_reply_invalid(const struct offer *offer, const char *problem, struct buffer *out);
+void prioritize_reply(const struct offer *offer, const struct score *scores, size_t count, struct buffer *out);
+/* For filter or bind. An empty message means success. */
+void error_reply(const char *message, struct buffer *out);
+
+/* The strings belong to the tree, which the caller frees even on failure. */
+struct bind_args {
+    json_t *tree;
+    const char *name, *namespace, *uid, *node;
+};
+int bind_args_decode(struct span body, struct bind_args *out, struct error *err);

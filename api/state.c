@@ -1,0 +1,254 @@
+#include "api/state.h"
+
+#include <stdlib.h>
+
+/* What is booked and free on one unit. */
+struct usage {
+    int64_t booked_mib, free_mib;
+    int32_t free_compute, used_seats, free_seats;
+};
+
+struct view {
+    const struct node *node;
+    const struct inventory *inventory;
+    json_t *warnings;
+    json_t *card_pods[MAX_CARDS];
+    struct usage usage[MAX_DEVICES];
+    int64_t seats_dealt[MAX_POOLS];
+};
+
+static json_t *number_if(bool known, json_int_t number)
+{
+    return known ? json_integer(number) : json_null();
+}
+
+static json_t *text_or_null(const char *text)
+{
+    return *text ? json_string(text) : json_null();
+}
+
+static void warn_of_pod(struct view *view, const struct state_pod *pod, const char *what, const char *cause)
+{
+    json_t *text = json_sprintf("pod %s/%s %s%s", pod->namespace, pod->name, what, cause);
+    json_array_append_new(view->warnings, text ? text : json_sprintf("pod %s/%s %s", pod->namespace, pod->name, what));
+}
+
+static json_t *slice_position(const struct inventory *inventory, size_t unit)
+{
+    size_t first = unit;
+    while (first > 0 && inventory->units[first - 1].card == inventory->units[unit].card)
+        first--;
+    return number_if(inventory->units[unit].profile[0], unit - first);
+}
+
+/* `load` is NULL for plugin seats, which book no stated amount. */
+static void add_pod(struct view *view, const struct state_pod *pod, size_t unit, const struct load *load, int seats,
+                    bool estimated)
+{
+    json_array_append_new(view->card_pods[view->inventory->units[unit].card],
+                          json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:b}", "namespace", pod->namespace,
+                                    "name", pod->name, "uid", pod->uid, "state", pod->state, "memoryMiB",
+                                    number_if(load, load ? load->memory_mib : 0), "compute",
+                                    number_if(load, load ? load->compute : 0), "replicas", number_if(!load, seats),
+                                    "slice", slice_position(view->inventory, unit), "estimated", estimated));
+}
+
+/* The pool's units, leaving out those of bad cards unless it has no others. */
+static size_t pool_units(const struct inventory *inventory, int pool, uint8_t *units)
+{
+    size_t count = 0;
+    for (int any_health = 0; any_health < 2 && !count; any_health++)
+        for (size_t i = 0; i < inventory->unit_count; i++)
+            if (inventory->units[i].pool == pool &&
+                (any_health || inventory->cards[inventory->units[i].card].health != HEALTH_BAD))
+                units[count++] = i;
+    return count;
+}
+
+/* The plugin gives each seat to the unit with the fewest in use, which comes to dealing them round in turn. */
+static void deal_seats(struct view *view, const struct state_pod *pod, const struct claim *claim)
+{
+    const struct pool *pool = node_pool(view->node, claim->key);
+    if (!pool) {
+        warn_of_pod(view, pod, "holds an nvidia.com resource that the node does not offer", "");
+        return;
+    }
+    uint8_t units[MAX_DEVICES];
+    size_t index = pool - view->node->pools, count = pool_units(view->inventory, index, units);
+    for (size_t i = 0; i < MIN(count, (size_t)claim->seats); i++) {
+        size_t unit = units[(view->seats_dealt[index] + i) % count];
+        int seats = howmany(claim->seats - i, count);
+        add_pod(view, pod, unit, NULL, seats, count > 1);
+        view->usage[unit].used_seats = MIN((int64_t)view->usage[unit].used_seats + seats, pool->replicas);
+    }
+    view->seats_dealt[index] += claim->seats;
+}
+
+static void show_claims(struct view *view, const struct state_pod *pod)
+{
+    if (pod->booking->unreadable)
+        warn_of_pod(view, pod, "may hold any GPU, so none is handed out until it is mended or deleted: ", pod->problem);
+    for (size_t i = 0; i < pod->booking->claim_count; i++) {
+        const struct claim *claim = &pod->booking->claims[i];
+        int unit = node_unit(view->node, claim->key);
+        if (claim->seats) {
+            deal_seats(view, pod, claim);
+        } else if (unit < 0) {
+            warn_of_pod(view, pod, "holds a device that is not in the inventory", "");
+        } else {
+            bool whole = view->inventory->units[unit].profile[0] || claim->load.compute == FULL_COMPUTE;
+            add_pod(view, pod, unit, &claim->load, 0, false);
+            view->usage[unit].booked_mib += whole ? view->inventory->units[unit].memory_mib : claim->load.memory_mib;
+        }
+    }
+}
+
+static void count_free_room(struct view *view)
+{
+    const struct node *node = view->node;
+    for (size_t i = 0; i < node->device_count && !node_own_closed(node); i++) {
+        const struct device *device = &node->devices[i];
+        struct usage *usage = &view->usage[device->unit];
+        usage->free_mib = device->free_compute ? device->free_mib : 0;
+        usage->free_compute = device->free_compute;
+    }
+    for (size_t index = 0; index < node->pool_count; index++) {
+        const struct pool *pool = &node->pools[index];
+        uint8_t units[MAX_DEVICES];
+        int32_t left = pool_free(node, pool);
+        for (size_t i = 0, count = pool_units(view->inventory, index, units); i < count; i++) {
+            const struct unit *unit = &view->inventory->units[units[i]];
+            struct usage *usage = &view->usage[units[i]];
+            usage->free_seats = MIN(pool->replicas - usage->used_seats, left);
+            left -= usage->free_seats;
+            usage->booked_mib += (int64_t)unit->memory_mib * usage->used_seats / pool->replicas;
+            usage->free_mib = (int64_t)unit->memory_mib * usage->free_seats / pool->replicas;
+            usage->free_compute = (int64_t)unit->compute * usage->free_seats / pool->replicas;
+        }
+    }
+}
+
+static const char *card_mode(const struct view *view, const struct card *card, const struct unit *unit)
+{
+    if (card->mig || !unit)
+        return card->mig ? "mig" : "whole";
+    if (unit->pool < 0)
+        return unit->pool == POOL_OWN ? "fractional" : "whole";
+    const struct pool_spec *pool = &view->inventory->pools[unit->pool];
+    return pool->replicas <= 1 ? "whole" : pool->sharing == SHARING_MPS ? "mps" : "time-slicing";
+}
+
+/* `unit` may be NULL. */
+static void set_replicas(json_t *object, const struct view *view, const struct unit *unit)
+{
+    bool seated = unit && unit->pool >= 0;
+    json_object_set_new(object, "replicas",
+                        number_if(seated, seated ? view->inventory->pools[unit->pool].replicas : 0));
+    json_object_set_new(object, "freeReplicas",
+                        number_if(seated, seated ? view->usage[unit - view->inventory->units].free_seats : 0));
+}
+
+static json_t *show_slice(const struct view *view, const struct unit *unit, const struct usage *usage)
+{
+    json_t *slice = json_pack("{s:o, s:s, s:o, s:o, s:o, s:b}", "uuid", text_or_null(unit->uuid), "profile",
+                              unit->profile, "memoryMiB", number_if(unit->memory_mib, unit->memory_mib),
+                              "freeMemoryMiB", number_if(unit->memory_mib, usage->free_mib), "start",
+                              number_if(unit->start >= 0, unit->start), "estimated", unit->estimated);
+    set_replicas(slice, view, unit);
+    return slice;
+}
+
+static json_t *show_card(const struct view *view, size_t position, bool schedulable, struct state_totals *totals)
+{
+    const struct card *card = &view->inventory->cards[position];
+    const struct unit *whole = NULL;
+    json_t *slices = json_array();
+    int64_t free_mib = 0, free_compute = 0, unit_mib = 0;
+    for (size_t i = 0; i < view->inventory->unit_count; i++) {
+        const struct unit *unit = &view->inventory->units[i];
+        const struct usage *usage = &view->usage[i];
+        if ((size_t)unit->card != position)
+            continue;
+        if (unit->profile[0])
+            json_array_append_new(slices, show_slice(view, unit, usage));
+        else
+            whole = unit;
+        unit_mib += unit->memory_mib;
+        free_mib += usage->free_mib;
+        free_compute += usage->free_compute;
+        totals->booked_mib += usage->booked_mib;
+    }
+    totals->gpus++;
+    totals->memory_mib += MAX(card->memory_mib - card->reserved_mib, unit_mib);
+    totals->free_mib += schedulable ? free_mib : 0;
+
+    json_t *shown = json_pack(
+        "{s:i, s:o, s:o, s:o, s:o, s:s, s:b, s:o, s:I}", "index", card->index, "uuid", text_or_null(card->uuid),
+        "model", text_or_null(card->model), "memoryMiB", number_if(card->memory_mib, card->memory_mib), "healthy",
+        card->health ? json_boolean(card->health == HEALTH_GOOD) : json_null(), "mode", card_mode(view, card, whole),
+        "estimated", card->estimated, "freeMemoryMiB", number_if(card->memory_mib || unit_mib, free_mib), "freeCompute",
+        (json_int_t)free_compute);
+    set_replicas(shown, view, whole);
+    json_object_set_new(shown, "slices", slices);
+    json_object_set_new(shown, "pods", view->card_pods[position]);
+    return shown;
+}
+
+static json_t *show_resources(const struct view *view)
+{
+    json_t *resources = json_array();
+    for (size_t i = 0; i < view->node->pool_count; i++) {
+        const struct pool *pool = &view->node->pools[i];
+        json_array_append_new(resources, json_pack("{s:s, s:i, s:i, s:i}", "name", view->inventory->pools[i].resource,
+                                                   "allocatable", pool->allocatable, "used", pool->used, "free",
+                                                   pool_free(view->node, pool)));
+    }
+    return resources;
+}
+
+static void add_node_warnings(struct view *view)
+{
+    const struct node *node = view->node;
+    for (size_t i = 0; i < view->inventory->warning_count; i++)
+        json_array_append_new(view->warnings, json_string(view->inventory->warnings[i]));
+    const char *conflict = NULL;
+    if (!node->inventory)
+        conflict = "pods are bound to this node, but there is no such Node object";
+    else if (!node->own_closed && node->has_plugin_pods)
+        conflict = "gpupack hands out nothing here until the pods that asked for nvidia.com resources have finished";
+    else if (node->pool_count && node->has_own_pods)
+        conflict = "the device plugin can give away cards that gpupack's pods hold: turn it off, or delete those pods";
+    if (conflict)
+        json_array_append_new(view->warnings, json_string(conflict));
+}
+
+json_t *state_node(const struct node *node, const struct state_pod *pods, size_t pod_count, struct state_totals *totals)
+{
+    static const struct inventory nothing;
+    struct view view = {.node = node, .inventory = node->inventory ? node->inventory : &nothing};
+    view.warnings = json_array();
+    add_node_warnings(&view);
+    for (size_t i = 0; i < view.inventory->card_count; i++)
+        view.card_pods[i] = json_array();
+    for (size_t i = 0; i < pod_count; i++)
+        show_claims(&view, &pods[i]);
+    count_free_room(&view);
+
+    bool schedulable = view.inventory->ready && !node->cordoned;
+    json_t *cards = json_array();
+    for (size_t i = 0; i < view.inventory->card_count; i++)
+        json_array_append_new(cards, show_card(&view, i, schedulable, totals));
+    totals->nodes++;
+    return json_pack("{s:s, s:b, s:o, s:o, s:o, s:o, s:o}", "name", node->name, "schedulable", schedulable, "warnings",
+                     view.warnings, "freeCpuMilli",
+                     number_if(node->free_cpu_milli != HOST_UNLIMITED, node->free_cpu_milli), "freeHostMemoryMiB",
+                     number_if(node->free_memory_bytes != HOST_UNLIMITED, node->free_memory_bytes / MIB), "resources",
+                     show_resources(&view), "gpus", cards);
+}
+
+json_t *state_summary(const struct state_totals *totals)
+{
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "nodes", totals->nodes, "gpus", totals->gpus, "pods",
+                     totals->pods, "heldPods", totals->held_pods, "pendingPods", totals->pending_pods, "memoryMiB",
+                     totals->memory_mib, "bookedMemoryMiB", totals->booked_mib, "freeMemoryMiB", totals->free_mib);
+}

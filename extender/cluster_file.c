@@ -1,0 +1,51 @@
+#include "extender/cluster_file.h"
+
+#include "api/base/log.h"
+#include "api/json/tree.h"
+#include "api/node/node.h"
+#include "api/objects.h"
+
+static int load_node(struct ledger *ledger, const json_t *object, struct error *err)
+{
+    const char *name = tree_text(object, "metadata", "name");
+    if (!*name)
+        return error_set(err, "metadata.name must be text");
+    uint32_t known = cluster_find(&ledger->cluster, key_of(name));
+    if (known != NO_NODE && ledger->cluster.nodes[known].inventory)
+        return error_set(err, "node \"%s\" is listed twice", name);
+    struct inventory *inventory = node_decode(object);
+    for (size_t i = 0; i < inventory->warning_count; i++)
+        log_warn("node needs attention", "node", name, "warning", inventory->warnings[i]);
+    ledger_node_seen(ledger, name, inventory);
+    return 0;
+}
+
+static int load_pod(struct ledger *ledger, const json_t *object, struct error *err)
+{
+    AUTO_POD pod = {0};
+    if (pod_decode(object, POD_FROM_FILE, &pod, err) < 0)
+        return -1;
+    if (ledger_find(ledger, pod.uid))
+        return error_set(err, "pod \"%s\" has the same UID as an earlier one: %s", pod.name, pod.uid);
+    if (*pod.problem.text && !pod.finished)
+        log_warn("pod cannot be read", "namespace", pod.namespace, "pod", pod.name, "error", pod.problem.text);
+    ledger_pod_seen(ledger, &pod);
+    return 0;
+}
+
+static int load_object(void *ledger, const char *kind, const json_t *object, struct error *err)
+{
+    if (strcasecmp(kind, "Node") == 0)
+        return load_node(ledger, object, err);
+    return strcasecmp(kind, "Pod") == 0 ? load_pod(ledger, object, err) : 0;
+}
+
+int cluster_file_load(struct ledger *ledger, const char *path, struct error *err)
+{
+    if (objects_read(path, load_object, ledger, err) < 0)
+        return -1;
+    for (size_t i = 0; i < ledger->cluster.node_count; i++)
+        if (ledger->cluster.nodes[i].inventory)
+            return 0;
+    return error_set(err, "%s: there is no Node in it; save one with: kubectl get nodes,pods -A -o json", path);
+}

@@ -1,0 +1,6 @@
+/* extender/commands.h: each takes the arguments from its own name on, and returns the exit status. */
+#pragma once
+
+#define GPUPACK_VERSION "0.1.0"
+
+int command_serve(int argc, char **argv);

@@ -1,0 +1,78 @@
+/* Ranks the nodes that the scheduler offers, and holds room on the best until the bind arrives. */
+#include "extender/ledger/entry.h"
+#include "scoring/fit.h"
+
+enum {
+    STRANGER_MEMORY_MS = 10 * 60 * 1000
+};
+
+struct entry *ledger_pod_offered(struct ledger *ledger, struct pod *pod, int64_t now_ms)
+{
+    ledger_expire(ledger, now_ms);
+    struct entry *entry = entry_update(ledger, pod);
+    if (!entry->seen_in_list) {
+        if (entry->among_strangers.prev)
+            DL_DELETE2(ledger->strangers, entry, among_strangers.prev, among_strangers.next);
+        else
+            ledger->stranger_count++;
+        DL_APPEND2(ledger->strangers, entry, among_strangers.prev, among_strangers.next);
+        entry->forget_ms = now_ms + STRANGER_MEMORY_MS;
+    }
+    return entry;
+}
+
+struct query ledger_query(const struct ledger *ledger, struct entry *entry)
+{
+    struct demand *demand = entry->demand;
+    demand->request.models = models_matching(&ledger->cluster.models, demand->models);
+    const struct policy *policy = demand->spread ? &policy_spread : ledger->policy;
+    return (struct query){policy, &demand->request, policy->reads_tenants ? entry->owner_key : 0};
+}
+
+/* Ties go to the node that came first, so that the order of the offer does not matter. */
+static void find_best(struct decision *decision)
+{
+    float least = NO_FIT;
+    uint32_t first = 0;
+    decision->best = decision->count;
+    for (size_t i = 0; i < decision->count; i++) {
+        float cost = decision->costs[i];
+        if (cost < least || (cost == least && decision->nodes[i] < first)) {
+            least = cost;
+            first = decision->nodes[i];
+            decision->best = i;
+        }
+    }
+}
+
+static void hold(struct ledger *ledger, struct entry *entry, const struct query *query, uint32_t node, int64_t now_ms)
+{
+    struct placement placement;
+    if (node == NO_NODE || !fit_place(query, &ledger->cluster.nodes[node], &placement))
+        return;
+    struct booking booking = fit_booking(query->request, &ledger->cluster.nodes[node], &placement);
+    booking.owner_key = entry->owner_key;
+    entry_book(ledger, entry, node, booking, POD_HELD);
+    entry->deadline_ms = now_ms + ledger->hold_ms;
+    entry_enqueue(entry, &ledger->held);
+}
+
+void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms)
+{
+    uint32_t before = entry->state <= POD_HELD ? entry_unbook(ledger, entry) : entry->node;
+    if (entry->state == POD_WAITING && entry->demand) {
+        struct query query = ledger_query(ledger, entry);
+        ranker_costs(ledger->ranker, &ledger->cluster, &query, decision->nodes, decision->count, decision->costs);
+        find_best(decision);
+        if (decision->best < decision->count)
+            hold(ledger, entry, &query, decision->nodes[decision->best], now_ms);
+        else
+            entry_enqueue(entry, &ledger->refused);
+    } else {
+        for (size_t i = 0; i < decision->count; i++)
+            decision->costs[i] = entry->node != NO_NODE && decision->nodes[i] == entry->node ? 0 : NO_FIT;
+        find_best(decision);
+    }
+    if (before != entry->node)
+        site_vacated(ledger, before);
+}

@@ -1,0 +1,29 @@
+/* extender/ledger/entry.h: the steps that the ledger's own files share. */
+#pragma once
+#include <utlist.h>
+
+#include "extender/ledger/ledger.h"
+
+/* Finds the pod's entry or adds a waiting one, and takes over the demand of a pod that is not booked for good. */
+struct entry *entry_update(struct ledger *ledger, struct pod *pod);
+void entry_remove(struct ledger *ledger, struct entry *entry);
+/* The cluster has shown the pod. */
+void entry_seen(struct ledger *ledger, struct entry *entry);
+/* Takes over the booking of a pod that the cluster shows bound. */
+void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *pod);
+/* Drops what only an unbound pod needs. */
+void entry_forget_demand(struct entry *entry);
+
+/* Moves the entry to the end of a queue or, given NULL, out of any. */
+void entry_enqueue(struct entry *entry, struct entry **queue);
+
+/* Takes over the booking's claims. The entry must be waiting. */
+void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struct booking booking,
+                enum pod_state state);
+/* Makes the entry wait, and returns the node that it was on, or NO_NODE. Follow it with site_vacated(). */
+uint32_t entry_unbook(struct ledger *ledger, struct entry *entry);
+
+uint32_t site_add(struct ledger *ledger, const char *name);
+void site_recount(struct ledger *ledger, uint32_t node);
+/* Notes that the node may have more room, and forgets it if it is gone and has no pods left. Accepts NO_NODE. */
+void site_vacated(struct ledger *ledger, uint32_t node);

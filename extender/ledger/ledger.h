@@ -1,0 +1,140 @@
+/* extender/ledger/ledger.h: every pod's booking, and the only thing that changes the cluster model.
+ * It takes no lock, makes no call and reads no clock, so a simulation can drive it as the server does. */
+#pragma once
+#include "api/pod/pod.h"
+#include "scoring/rank.h"
+
+enum pod_state {
+    POD_WAITING,   /* holds nothing */
+    POD_HELD,      /* has room on its best node until deadline_ms */
+    POD_BINDING,   /* its Binding is on the way */
+    POD_UNCERTAIN, /* stays booked until the API server says whether it is bound */
+    POD_BOUND,
+};
+
+struct entry;
+struct links {
+    struct entry *prev, *next;
+};
+
+struct entry {
+    uint64_t key; /* of the UID */
+    enum pod_state state;
+    uint32_t node; /* NO_NODE while it waits */
+    struct booking booking;
+    struct demand *demand; /* NULL if it is invalid, and once it is seen bound */
+    char *problem;         /* why it is invalid or unreadable; or NULL */
+    char *version;         /* its resourceVersion; from POD_BINDING on, the one in its Binding */
+    uint64_t owner_key;
+    int32_t priority;
+    uint32_t seen_in_list; /* 0 for a stranger: one that the scheduler has shown us and the cluster has not */
+    bool seen_bound, terminating;
+    bool missed_by_list;
+    uint64_t ticket;
+    int64_t deadline_ms, forget_ms;
+    struct entry **queue; /* the one of the ledger's queues that it is in, or NULL */
+    struct links in_queue, on_node, among_strangers;
+    const char *namespace, *name;
+    char uid[];
+};
+
+/* What the ledger keeps beside each node of the cluster. */
+struct site {
+    struct entry *pods;
+    uint32_t seen_in_list;
+    bool gained_room;
+};
+
+struct node_list {
+    uint32_t *nodes;
+    size_t count;
+};
+
+struct ledger {
+    struct cluster cluster;
+    struct site *sites;
+    size_t site_count;
+    struct key_map pods;
+    struct ranker *ranker;
+    const struct policy *policy;
+    int64_t hold_ms;
+    uint32_t pod_list, node_list; /* how many lists have begun, from 1 */
+    uint64_t tickets;
+    struct entry *held, *uncertain, *refused, *rechecking; /* queues, oldest first */
+    struct entry *strangers;
+    size_t stranger_count;
+    struct node_list gained, being_rechecked;
+};
+
+struct ledger *ledger_create(const struct policy *policy, int64_t hold_ms);
+void ledger_destroy(struct ledger *ledger);
+
+/* Entries stay valid until the next call that changes the ledger. */
+struct entry *ledger_find(const struct ledger *ledger, const char *uid);
+
+/* News from the cluster (observe.c). The ledger takes over the inventory, and the pod's demand or booking. */
+void ledger_node_seen(struct ledger *ledger, const char *name, struct inventory *inventory);
+void ledger_node_gone(struct ledger *ledger, const char *name);
+void ledger_pod_seen(struct ledger *ledger, struct pod *pod);
+void ledger_pod_gone(struct ledger *ledger, const char *uid);
+/* Whatever was not seen between the two calls is gone. */
+void ledger_nodes_listing(struct ledger *ledger);
+void ledger_nodes_listed(struct ledger *ledger);
+void ledger_pods_listing(struct ledger *ledger);
+void ledger_pods_listed(struct ledger *ledger);
+
+/* Decisions (decide.c). */
+struct decision {
+    size_t count;
+    uint32_t *nodes; /* those offered */
+    float *costs;    /* filled in */
+    size_t best;     /* filled in: a position, or `count` if nothing fits */
+};
+
+/* The entry of a pod that the scheduler shows us, made or brought up to date. */
+struct entry *ledger_pod_offered(struct ledger *ledger, struct pod *pod, int64_t now_ms);
+/* Ranks the nodes and moves the pod's hold to the best. A pod that is already booked for good fits only its node. */
+void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms);
+/* The entry must have a demand. */
+struct query ledger_query(const struct ledger *ledger, struct entry *entry);
+
+/* Binding (binding.c). */
+struct bind_order {
+    const char *uid, *namespace, *name, *node;
+    const char *device_prefix;
+    bool host_checked; /* by kube-scheduler, whose count of CPU and memory is fresher than ours */
+};
+
+/* Stands for one attempt, so that a late outcome cannot be taken for that of another. */
+struct ticket {
+    uint64_t key, number;
+    char version[64];
+};
+
+/* Books the pod on the node. Returns 1 with the Binding's annotations (if wanted), 0 if it is already bound there,
+ * or -1 with the reason. After 1, the caller must report an outcome. */
+int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, struct ticket *ticket,
+                      json_t **annotations, struct error *err);
+
+enum outcome {
+    OUTCOME_LANDED,
+    OUTCOME_NEVER, /* no Binding of this ticket has landed or can */
+    OUTCOME_UNSURE,
+    OUTCOME_POD_GONE,
+};
+
+void ledger_bind_end(struct ledger *ledger, const struct ticket *ticket, enum outcome outcome);
+/* The outcome was read from the API server: the pod is bound, though perhaps not by us. */
+void ledger_bind_found(struct ledger *ledger, const struct ticket *ticket, struct pod *pod);
+/* For a cluster that exists only here, where no watch will confirm the Binding. */
+void ledger_bind_in_memory(struct ledger *ledger, const struct ticket *ticket);
+/* The next pod whose Binding needs looking into, or NULL. The caller must report an outcome. */
+struct entry *ledger_take_uncertain(struct ledger *ledger, struct ticket *ticket);
+
+/* Waiting (waiting.c). */
+void ledger_expire(struct ledger *ledger, int64_t now_ms);
+/* Checks one refused pod against the nodes that have gained room, and sets *fits if it should be woken.
+ * False when there is none to check. */
+bool ledger_recheck(struct ledger *ledger, struct entry **fits);
+/* For a wake-up that did not get through. */
+void ledger_recheck_again(struct ledger *ledger, const char *uid);

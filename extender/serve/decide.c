@@ -1,0 +1,117 @@
+/* /filter and /prioritize. Bodies are read and replies written outside the lock. */
+#include <stdlib.h>
+
+#include "api/base/clock.h"
+#include "api/protocol.h"
+#include "extender/serve/service.h"
+
+/* Without soft preferences the best node wins, so a few runners-up are all that the scheduler could use. */
+enum {
+    SCORES_WITHOUT_PREFERENCES = 16
+};
+
+struct call {
+    struct offer offer;
+    struct pod pod;
+    struct decision decision;
+};
+
+static void call_free(struct call *call)
+{
+    offer_free(&call->offer);
+    pod_free(&call->pod);
+    free(call->decision.nodes);
+    free(call->decision.costs);
+}
+#define AUTO_CALL __attribute__((cleanup(call_free))) struct call
+
+static int read_call(const struct service *service, struct span body, struct call *call, struct error *err)
+{
+    if (offer_decode(body, &call->offer, err) < 0)
+        return -1;
+    if (pod_decode(call->offer.pod, service_origin(service), &call->pod, err) < 0)
+        return error_wrap(err, "request field \"Pod\"");
+    call->decision = (struct decision){
+        .count = call->offer.count,
+        .nodes = new_array(call->offer.count, sizeof *call->decision.nodes),
+        .costs = new_array(call->offer.count, sizeof *call->decision.costs),
+    };
+    return 0;
+}
+
+/* Needs the lock. */
+static struct entry *decide(struct ledger *ledger, struct call *call)
+{
+    int64_t now_ms = clock_ms();
+    struct entry *entry = ledger_pod_offered(ledger, &call->pod, now_ms);
+    for (size_t i = 0; i < call->offer.count; i++)
+        call->decision.nodes[i] = cluster_find(&ledger->cluster, call->offer.nodes[i].key);
+    ledger_decide(ledger, entry, &call->decision, now_ms);
+    return entry;
+}
+
+/* Needs the lock. Returns a verdict for each node, or NULL if the pod itself is the problem. */
+static struct verdict *explain(struct ledger *ledger, struct entry *entry, const struct decision *decision,
+                               struct error *problem)
+{
+    if (entry->state != POD_WAITING || !entry->demand) {
+        bool invalid = entry->state == POD_WAITING && entry->problem;
+        error_format(problem, "%s", invalid ? entry->problem : "the pod already has another node");
+        return NULL;
+    }
+    struct query query = ledger_query(ledger, entry);
+    struct verdict *verdicts = new_array(decision->count, sizeof *verdicts);
+    for (size_t i = 0; i < decision->count; i++) {
+        uint32_t node = decision->nodes[i];
+        verdicts[i] = node == NO_NODE ? (struct verdict){.refusal = REFUSAL_UNKNOWN_NODE}
+                                      : fit_explain(&query, &ledger->cluster.nodes[node]);
+    }
+    return verdicts;
+}
+
+int serve_filter(struct service *service, const struct http_request *request, struct http_reply *reply,
+                 struct error *err)
+{
+    AUTO_CALL call = {0};
+    if (read_call(service, request->body, &call, err) < 0)
+        return -1;
+    struct verdict *verdicts = NULL;
+    struct error problem;
+    bool passes;
+    {
+        LOCK(service);
+        struct entry *entry = decide(service->ledger, &call);
+        passes = call.decision.best < call.decision.count;
+        if (!passes)
+            verdicts = explain(service->ledger, entry, &call.decision, &problem);
+    }
+    buffer_reserve(&reply->body, request->body.length);
+    if (passes)
+        filter_reply_passing(&call.offer, call.decision.costs, &reply->body);
+    else if (verdicts)
+        filter_reply_refusing(&call.offer, verdicts, &reply->body);
+    else
+        filter_reply_invalid(&call.offer, problem.text, &reply->body);
+    free(verdicts);
+    return 0;
+}
+
+int serve_prioritize(struct service *service, const struct http_request *request, struct http_reply *reply,
+                     struct error *err)
+{
+    AUTO_CALL call = {0};
+    if (read_call(service, request->body, &call, err) < 0)
+        return -1;
+    bool has_preferences = call.pod.demand && call.pod.demand->has_preferences;
+    {
+        LOCK(service);
+        decide(service->ledger, &call);
+    }
+    const struct decision *decision = &call.decision;
+    size_t most = has_preferences ? decision->count : SCORES_WITHOUT_PREFERENCES;
+    struct score *scores = new_array(most, sizeof *scores);
+    size_t count = rank_scores(decision->costs, decision->count, decision->best, most, scores);
+    prioritize_reply(&call.offer, scores, count, &reply->body);
+    free(scores);
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* extender/serve/http.h: an HTTP listener. Each connection has a thread, so a handler may block. */
+#pragma once
+#include "api/base/buffer.h"
+#include "api/json/scan.h"
+
+struct http_request {
+    const char *method, *path;
+    struct span body;
+    struct MHD_Connection *connection;
+};
+
+/* Starts as 200 and JSON. */
+struct http_reply {
+    int status;
+    const char *content_type;
+    const char *allow; /* for a 405 */
+    struct buffer body;
+};
+
+typedef void http_handler(void *context, const struct http_request *request, struct http_reply *reply);
+
+struct http_server;
+/* The address is HOST:PORT on loopback; port 0 picks a free one. */
+struct http_server *http_start(const char *address, http_handler *handler, void *context, struct error *err);
+const char *http_address(const struct http_server *server);
+/* Waits for running handlers. */
+void http_stop(struct http_server *server);
+
+/* NULL if absent. */
+const char *http_header(const struct http_request *request, const char *name);
+/* Replaces the reply with {"Error": message}. */
+void http_fail(struct http_reply *reply, int status, const char *message);

@@ -1,0 +1,125 @@
+/* gpupack serve: reads the options, starts the threads, and stops them on a signal. */
+#include <ctype.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "api/base/log.h"
+#include "extender/cluster_file.h"
+#include "extender/commands.h"
+#include "extender/options.h"
+#include "extender/serve/service.h"
+
+enum {
+    MAX_API_CALLS = 32
+};
+
+struct settings {
+    const char *listen, *kubeconfig, *cluster, *device_prefix;
+    const struct policy *policy;
+    int64_t hold_ms;
+};
+
+static struct settings read_settings(int argc, char **argv)
+{
+    struct settings settings = {.listen = "127.0.0.1:8888", .device_prefix = "runtime.nvidia.com/gpu="};
+    const char *policy = "best-fit", *hold_seconds = "5", *log_level = "info";
+    const struct option_spec options[] = {
+        {"listen", "HOST:PORT", &settings.listen, "where to serve; loopback only", 0},
+        {"kubeconfig", "FILE", &settings.kubeconfig, "credentials to use in place of the pod's own", 0},
+        {"cluster", "FILE", &settings.cluster, "serve these saved nodes and pods, with no Kubernetes", 0},
+        {"policy", "NAME", &policy, "best-fit or spread", 0},
+        {"hold-seconds", "N", &hold_seconds, "how long filter keeps room for a pod's bind", 0},
+        {"device-prefix", "TEXT", &settings.device_prefix, "goes before each UUID in NVIDIA_VISIBLE_DEVICES", 0},
+        {"log-level", "LEVEL", &log_level, "debug, info, warn or error", 0},
+    };
+    options_parse(
+        &(struct command_spec){"serve", NULL, "Runs the kube-scheduler extender.", options, ARRAY_LEN(options)}, argc,
+        argv);
+    if (settings.kubeconfig && settings.cluster)
+        usage_error("give --kubeconfig or --cluster, not both");
+    settings.policy = policy_named(policy);
+    if (!settings.policy)
+        usage_error("--policy must be best-fit or spread, not \"%s\"", policy);
+    if (log_set_level(log_level) < 0)
+        usage_error("--log-level must be debug, info, warn or error, not \"%s\"", log_level);
+    for (const char *at = settings.device_prefix; *at; at++)
+        if (!isgraph((unsigned char)*at) || *at == ',')
+            usage_error("--device-prefix must be ASCII with no comma or space");
+    settings.hold_ms = 1000 * option_number("hold-seconds", hold_seconds, 0, 600);
+    return settings;
+}
+
+static void tune_process(void)
+{
+    /* Large request buffers are reused, not mapped afresh, and a burst of connections does not multiply the heap. */
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    mallopt(M_ARENA_MAX, 2);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static int open_cluster(struct service *service, const struct settings *settings, struct error *err)
+{
+    if (settings->cluster) {
+        service->nodes_synced = service->pods_synced = true;
+        return cluster_file_load(service->ledger, settings->cluster, err);
+    }
+    service->kube = kube_client_create(settings->kubeconfig, MAX_API_CALLS, err);
+    return service->kube ? 0 : -1;
+}
+
+static int run(struct service *service, const struct settings *settings, struct error *err)
+{
+    sigset_t stop_signals;
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
+
+    struct http_server *server = http_start(settings->listen, route_request, service, err);
+    if (!server)
+        return -1;
+    log_info("listening", "address", http_address(server), "version", GPUPACK_VERSION);
+    void *(*const jobs[])(void *) = {keep_house, sync_nodes, sync_pods};
+    pthread_t threads[ARRAY_LEN(jobs)];
+    size_t count = service->kube ? ARRAY_LEN(jobs) : 1;
+    for (size_t i = 0; i < count; i++)
+        if (pthread_create(&threads[i], NULL, jobs[i], service) != 0)
+            abort();
+
+    int signal_number;
+    sigwait(&stop_signals, &signal_number);
+    log_info("stopping");
+    service->stopping = true;
+    if (service->kube)
+        kube_client_stop(service->kube);
+    http_stop(server);
+    for (size_t i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+    return 0;
+}
+
+int command_serve(int argc, char **argv)
+{
+    struct settings settings = read_settings(argc, argv);
+    tune_process();
+    struct service service = {
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .ledger = ledger_create(settings.policy, settings.hold_ms),
+        .device_prefix = settings.device_prefix,
+    };
+    struct error err;
+    bool failed = open_cluster(&service, &settings, &err) < 0 || run(&service, &settings, &err) < 0;
+    if (failed)
+        log_error("cannot start", "error", err.text);
+    kube_client_destroy(service.kube);
+    ledger_destroy(service.ledger);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

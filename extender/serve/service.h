@@ -1,0 +1,52 @@
+/* extender/serve/service.h: the state that the server's threads share, and the job of each. */
+#pragma once
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "api/kube/client.h"
+#include "extender/ledger/ledger.h"
+#include "extender/serve/http.h"
+
+struct service {
+    pthread_mutex_t lock; /* guards the ledger, and is never held across an API call */
+    struct ledger *ledger;
+    struct kube_client *kube; /* NULL when serving a file */
+    const char *device_prefix;
+    atomic_bool nodes_synced, pods_synced, stopping;
+};
+
+static inline struct service *service_lock(struct service *service)
+{
+    pthread_mutex_lock(&service->lock);
+    return service;
+}
+
+static inline void service_unlock(struct service **service)
+{
+    pthread_mutex_unlock(&(*service)->lock);
+}
+
+/* Holds the lock to the end of the block. */
+#define LOCK(service)                                                                                                  \
+    __attribute__((cleanup(service_unlock), unused)) struct service *locked_service = service_lock(service)
+
+static inline bool service_ready(const struct service *service)
+{
+    return service->nodes_synced && service->pods_synced;
+}
+
+static inline enum pod_origin service_origin(const struct service *service)
+{
+    return service->kube ? POD_FROM_CLUSTER : POD_FROM_FILE;
+}
+
+/* Endpoints. routes.c picks one; after -1 it sends the error. */
+typedef int endpoint(struct service *service, const struct http_request *request, struct http_reply *reply,
+                     struct error *err);
+endpoint serve_filter, serve_prioritize, serve_bind, serve_state;
+http_handler route_request;
+
+/* Threads, each given the service. They end once it is stopping and its client is stopped. */
+void *sync_nodes(void *service);
+void *sync_pods(void *service);
+void *keep_house(void *service);

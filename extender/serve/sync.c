@@ -1,0 +1,107 @@
+/* Feeds the ledger from the API server. Objects are decoded outside the lock. */
+#include "api/base/log.h"
+#include "api/json/tree.h"
+#include "api/kube/watch.h"
+#include "api/node/node.h"
+#include "extender/serve/service.h"
+
+static json_t *parse(struct span object)
+{
+    struct error err;
+    json_t *tree = span_parse(object, &err);
+    if (!tree)
+        log_error("object cannot be read", "error", err.text);
+    return tree;
+}
+
+static void nodes_listing(void *context)
+{
+    struct service *service = context;
+    LOCK(service);
+    ledger_nodes_listing(service->ledger);
+}
+
+static void nodes_listed(void *context)
+{
+    struct service *service = context;
+    LOCK(service);
+    ledger_nodes_listed(service->ledger);
+    service->nodes_synced = true;
+    log_info("nodes listed");
+}
+
+static void node_changed(void *context, struct span object)
+{
+    struct service *service = context;
+    json_auto_t *tree = parse(object);
+    if (!tree)
+        return;
+    struct inventory *inventory = node_decode(tree);
+    LOCK(service);
+    ledger_node_seen(service->ledger, tree_text(tree, "metadata", "name"), inventory);
+}
+
+static void node_deleted(void *context, struct span object)
+{
+    struct service *service = context;
+    json_auto_t *tree = parse(object);
+    LOCK(service);
+    ledger_node_gone(service->ledger, tree_text(tree, "metadata", "name"));
+}
+
+void *sync_nodes(void *context)
+{
+    struct service *service = context;
+    struct kube_watcher watcher = {"/api/v1/nodes", NULL,         service,     nodes_listing,
+                                   nodes_listed,    node_changed, node_deleted};
+    kube_watch(service->kube, &watcher);
+    return NULL;
+}
+
+static void pods_listing(void *context)
+{
+    struct service *service = context;
+    LOCK(service);
+    ledger_pods_listing(service->ledger);
+}
+
+static void pods_listed(void *context)
+{
+    struct service *service = context;
+    LOCK(service);
+    ledger_pods_listed(service->ledger);
+    service->pods_synced = true;
+    log_info("pods listed");
+}
+
+static void pod_changed(void *context, struct span object)
+{
+    struct service *service = context;
+    json_auto_t *tree = parse(object);
+    AUTO_POD pod = {0};
+    struct error err;
+    if (pod_decode(tree, POD_FROM_CLUSTER, &pod, &err) < 0) {
+        log_error("pod cannot be read", "error", err.text);
+        return;
+    }
+    LOCK(service);
+    ledger_pod_seen(service->ledger, &pod);
+}
+
+static void pod_deleted(void *context, struct span object)
+{
+    struct service *service = context;
+    json_auto_t *tree = parse(object);
+    LOCK(service);
+    ledger_pod_gone(service->ledger, tree_text(tree, "metadata", "uid"));
+}
+
+void *sync_pods(void *context)
+{
+    struct service *service = context;
+    struct kube_watcher watcher = {
+        "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed", service, pods_listing, pods_listed, pod_changed,
+        pod_deleted};
+    kube_watch(service->kube, &watcher);
+    return NULL;
+}

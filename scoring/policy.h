@@ -22,6 +22,8 @@ struct policy {
     float (*node_cost)(const struct query *query, const struct node *node, const struct placement *placement);
 };
 
+#define DEFAULT_POLICY "best-fit"
+
 extern const struct policy policy_best_fit, policy_spread;
 
 /* NULL if there is none of that name. */

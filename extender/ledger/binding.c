@@ -129,6 +129,22 @@ void ledger_bind_in_memory(struct ledger *ledger, const struct ticket *ticket)
     make_bound(ledger, entry);
 }
 
+uint32_t ledger_place(struct ledger *ledger, struct pod *pod, struct decision *decision, json_t **annotations)
+{
+    struct entry *entry = ledger_pod_offered(ledger, pod, 0);
+    ledger_decide(ledger, entry, decision, 0);
+    struct bind_order order = {.uid = pod->uid, .namespace = pod->namespace, .name = pod->name, .device_prefix = ""};
+    order.node = entry->state == POD_HELD ? ledger->cluster.nodes[entry->node].name : NULL;
+    struct ticket ticket;
+    struct error unused;
+    if (!order.node || ledger_bind_begin(ledger, &order, &ticket, annotations, &unused) <= 0) {
+        entry_remove(ledger, entry);
+        return NO_NODE;
+    }
+    ledger_bind_in_memory(ledger, &ticket);
+    return entry->node;
+}
+
 struct entry *ledger_take_uncertain(struct ledger *ledger, struct ticket *ticket)
 {
     struct entry *entry = ledger->uncertain;

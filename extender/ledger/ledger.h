@@ -128,6 +128,8 @@ void ledger_bind_end(struct ledger *ledger, const struct ticket *ticket, enum ou
 void ledger_bind_found(struct ledger *ledger, const struct ticket *ticket, struct pod *pod);
 /* For a cluster that exists only here, where no watch will confirm the Binding. */
 void ledger_bind_in_memory(struct ledger *ledger, const struct ticket *ticket);
+/* Decides and binds in one step, in such a cluster. Returns the node, or NO_NODE once the pod is forgotten again. */
+uint32_t ledger_place(struct ledger *ledger, struct pod *pod, struct decision *decision, json_t **annotations);
 /* The next pod whose Binding needs looking into, or NULL. The caller must report an outcome. */
 struct entry *ledger_take_uncertain(struct ledger *ledger, struct ticket *ticket);
 

@@ -24,7 +24,7 @@ struct settings {
 static struct settings read_settings(int argc, char **argv)
 {
     struct settings settings = {.listen = "127.0.0.1:8888", .device_prefix = "runtime.nvidia.com/gpu="};
-    const char *policy = "best-fit", *hold_seconds = "5", *log_level = "info";
+    const char *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info";
     const struct option_spec options[] = {
         {"listen", "HOST:PORT", &settings.listen, "where to serve; loopback only", 0},
         {"kubeconfig", "FILE", &settings.kubeconfig, "credentials to use in place of the pod's own", 0},

@@ -1,0 +1,198 @@
+#include "bench/fleet.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "api/json/tree.h"
+#include "api/node/node.h"
+
+enum {
+    CARDS = 8,
+    REPLICAS = 4,
+    FILL_CHOICES = 256, /* nodes offered to each pod while filling, which keeps set-up linear */
+};
+
+static const struct {
+    const char *name;
+    int memory_mib;
+} models[] = {{"NVIDIA-H100-80GB-HBM3", 81559}, {"NVIDIA-A100-SXM4-40GB", 40960}, {"NVIDIA-L4", 23034}};
+
+size_t fleet_random(struct fleet *fleet, size_t below)
+{
+    return nrand48(fleet->random) % below;
+}
+
+size_t fleet_pick_leaver(struct fleet *fleet)
+{
+    size_t at = fleet_random(fleet, fleet->running_count), pod = fleet->running[at];
+    fleet->running[at] = fleet->running[--fleet->running_count];
+    return pod;
+}
+
+struct label fleet_node_name(size_t node)
+{
+    struct label name;
+    snprintf(name.text, sizeof name.text, "gke-prod-gpu-pool-%08x-%06zu", (unsigned)(node / 100 * 2654435761U), node);
+    return name;
+}
+
+struct label fleet_pod_name(size_t pod)
+{
+    struct label name;
+    snprintf(name.text, sizeof name.text, "pod-%zu", pod);
+    return name;
+}
+
+static json_t *inventory_text(size_t node)
+{
+    json_auto_t *cards = json_array();
+    for (int i = 0; i < CARDS; i++)
+        json_array_append_new(cards, json_pack("{s:o, s:s, s:i}", "uuid",
+                                               json_sprintf("GPU-%08zx-0000-4000-8000-%012d", node, i), "model",
+                                               models[node % ARRAY_LEN(models)].name, "memoryMiB",
+                                               models[node % ARRAY_LEN(models)].memory_mib));
+    json_auto_t *inventory = json_pack("{s:i, s:O}", "version", 1, "gpus", cards);
+    AUTO_BUFFER text = {0};
+    tree_write(inventory, &text);
+    return json_string(text.data);
+}
+
+json_t *fleet_node(const struct fleet *fleet, size_t node)
+{
+    bool shared = node % 4 == 3;
+    json_t *labels =
+        json_pack("{s:s, s:o, s:s, s:s, s:s}", "nvidia.com/gpu.product", models[node % ARRAY_LEN(models)].name,
+                  "nvidia.com/gpu.memory", json_sprintf("%d", models[node % ARRAY_LEN(models)].memory_mib),
+                  "nvidia.com/gpu.count", "8", "nvidia.com/gpu.replicas", shared ? "4" : "1",
+                  "nvidia.com/gpu.sharing-strategy", shared ? "time-slicing" : "none");
+    json_t *annotations = json_object(), *room = json_pack("{s:s, s:s}", "cpu", "128", "memory", "1Ti");
+    if (fleet->plugin) {
+        json_object_set_new(room, "nvidia.com/gpu", json_sprintf("%d", CARDS * (shared ? REPLICAS : 1)));
+    } else {
+        json_object_set_new(labels, "gpupack.io/managed", json_string("true"));
+        json_object_set_new(annotations, "gpupack.io/inventory", inventory_text(node));
+    }
+    return json_pack("{s:s, s:{s:s, s:o, s:o}, s:{s:O, s:o}}", "kind", "Node", "metadata", "name",
+                     fleet_node_name(node).text, "labels", labels, "annotations", annotations, "status", "capacity",
+                     room, "allocatable", room);
+}
+
+/* A pod's shape follows from its number, and every shape is equally common. */
+static json_t *limits_of(const struct fleet *fleet, size_t pod)
+{
+    size_t shape = key_of_bytes(&pod, sizeof pod) % FLEET_SHAPES;
+    uint64_t bits = key_of_bytes(&shape, sizeof shape);
+    int kind = shape % 20, size = 1 + bits % 70, cards = kind < 19 ? 1 : 2 << (bits >> 8) % 3;
+    int millis = (kind < 16 && !fleet->plugin ? 60 * size : 3000 * cards) + (int)((bits >> 16) % 40) * 100;
+    json_t *limits = json_pack("{s:o, s:o}", "cpu", json_sprintf("%dm", millis), "memory",
+                               json_sprintf("%dMi", millis * (int)(2 + (bits >> 24) % 6)));
+    if (fleet->plugin || kind >= 16)
+        json_object_set_new(limits, fleet->plugin ? "nvidia.com/gpu" : "gpupack.io/gpus", json_sprintf("%d", cards));
+    if (!fleet->plugin && kind < 11)
+        json_object_set_new(limits, "gpupack.io/memory", json_sprintf("%dMi", 512 * size));
+    if (!fleet->plugin && kind >= 7 && kind < 16)
+        json_object_set_new(limits, "gpupack.io/compute", json_sprintf("%d", 5 + (int)((bits >> 32) % 60)));
+    return limits;
+}
+
+json_t *fleet_pod(const struct fleet *fleet, size_t pod)
+{
+    struct label name = fleet_pod_name(pod);
+    json_t *limits = limits_of(fleet, pod);
+    return json_pack("{s:s, s:{s:s, s:s, s:s, s:{s:s}}, s:{s:s, s:[{s:s, s:s, s:{s:O, s:o}}]}, s:{s:s}}", "kind", "Pod",
+                     "metadata", "name", name.text, "namespace", "bench", "uid", name.text, "labels", "app", "bench",
+                     "spec", "schedulerName", "gpupack", "containers", "name", "main", "image", "example/model:1",
+                     "resources", "limits", limits, "requests", limits, "status", "phase", "Pending");
+}
+
+uint32_t fleet_place(struct fleet *fleet, const json_t *tree, struct decision *decision, json_t **annotations)
+{
+    AUTO_POD pod = {0};
+    struct error err;
+    if (pod_decode(tree, POD_FROM_FILE, &pod, &err) < 0 || !pod.demand)
+        abort();
+    return ledger_place(fleet->ledger, &pod, decision, annotations);
+}
+
+static double share_booked(const struct fleet *fleet, const struct entry *entry)
+{
+    const struct node *node = &fleet->ledger->cluster.nodes[entry->node];
+    double cards = 0;
+    for (size_t i = 0; i < entry->booking.claim_count; i++) {
+        const struct claim *claim = &entry->booking.claims[i];
+        cards += claim->seats ? (double)claim->seats / node->pools[0].replicas
+                              : (double)claim->load.memory_mib / node->devices[0].memory_mib;
+    }
+    return cards / CARDS / (double)fleet->node_count;
+}
+
+static void save_object(struct fleet *fleet, const json_t *object)
+{
+    buffer_add_text(&fleet->saved, fleet->saved.length ? "," : "{\"kind\":\"List\",\"items\":[");
+    tree_write(object, &fleet->saved);
+}
+
+static void save_pods(struct fleet *fleet, const json_t *records)
+{
+    for (size_t i = 0; i < fleet->running_count; i++) {
+        size_t number = fleet->running[i];
+        json_auto_t *pod = fleet_pod(fleet, number);
+        uint32_t node = ledger_find(fleet->ledger, fleet_pod_name(number).text)->node;
+        json_object_set(tree_get(pod, "metadata"), "annotations", json_array_get(records, number));
+        json_object_set_new(tree_get(pod, "spec"), "nodeName", json_string(fleet_node_name(node).text));
+        save_object(fleet, pod);
+    }
+    buffer_add_text(&fleet->saved, "]}");
+}
+
+static void fill(struct fleet *fleet, json_t *records)
+{
+    uint32_t nodes[FILL_CHOICES];
+    float costs[FILL_CHOICES];
+    struct decision decision = {.count = MIN(fleet->node_count, FILL_CHOICES), .nodes = nodes, .costs = costs};
+    double full = 0;
+    for (size_t misses = 0; full < 0.85 && misses < 1000;) {
+        size_t number = fleet->pods_made++, first = fleet_random(fleet, fleet->node_count);
+        for (size_t i = 0; i < decision.count; i++)
+            nodes[i] = (first + i) % fleet->node_count;
+        json_auto_t *pod = fleet_pod(fleet, number);
+        json_t *annotations = json_null();
+        misses = fleet_place(fleet, pod, &decision, records ? &annotations : NULL) == NO_NODE ? misses + 1 : 0;
+        json_array_append_new(records, annotations);
+        if (misses)
+            continue;
+        *APPEND(fleet->running, fleet->running_count) = number;
+        full += share_booked(fleet, ledger_find(fleet->ledger, fleet_pod_name(number).text));
+    }
+    while (full > 0.70) {
+        struct label uid = fleet_pod_name(fleet_pick_leaver(fleet));
+        full -= share_booked(fleet, ledger_find(fleet->ledger, uid.text));
+        ledger_pod_gone(fleet->ledger, uid.text);
+    }
+}
+
+struct fleet *fleet_create(size_t node_count, bool plugin, bool save, unsigned seed)
+{
+    struct fleet *fleet = NEW(struct fleet);
+    *fleet = (struct fleet){.node_count = node_count, .plugin = plugin, .random = {seed, seed >> 16, 1}};
+    fleet->ledger = ledger_create(policy_named(DEFAULT_POLICY), 5000);
+    for (size_t i = 0; i < node_count; i++) {
+        json_auto_t *node = fleet_node(fleet, i);
+        ledger_node_seen(fleet->ledger, fleet_node_name(i).text, node_decode(node));
+        if (save)
+            save_object(fleet, node);
+    }
+    json_auto_t *records = save ? json_array() : NULL;
+    fill(fleet, records);
+    if (save)
+        save_pods(fleet, records);
+    return fleet;
+}
+
+void fleet_destroy(struct fleet *fleet)
+{
+    ledger_destroy(fleet->ledger);
+    buffer_free(&fleet->saved);
+    free(fleet->running);
+    free(fleet);
+}

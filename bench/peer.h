@@ -1,0 +1,19 @@
+/* bench/peer.h: an extender in a process of its own, and one kept-alive connection to it. Any fault ends the run. */
+#pragma once
+#include <sys/types.h>
+
+#include "api/base/buffer.h"
+#include "api/json/scan.h"
+
+struct peer {
+    pid_t pid;
+    int socket, log;
+    struct buffer reply;
+    int64_t busy_ns; /* spent in calls, from the first byte sent to the last received */
+};
+
+/* The program must log the address that it listens on, as gpupack does. */
+struct peer peer_start(char *const argv[]);
+void peer_stop(struct peer *peer);
+/* The reply's body, valid until the next call. */
+struct span peer_call(struct peer *peer, const char *method, const char *path, const struct buffer *body);

@@ -1,0 +1,182 @@
+#include "api/json/tree.h"
+#include "tests/unit/world.h"
+
+#define HALF "gpupack.io/memory: 8Gi"
+#define ALL "gpupack.io/memory: 16Gi"
+
+static struct ledger *one_card(void)
+{
+    struct ledger *ledger = new_ledger();
+    add_managed_node(ledger, "a", (int[]){16384, 0});
+    return ledger;
+}
+
+/* Returns the pod as the cluster would show it. */
+static json_t *bind_new(struct ledger *ledger, const char *uid, const char *limits, struct ticket *ticket)
+{
+    json_t *pod = pod_with(uid, limits);
+    assert_string_equal(filter(ledger, pod, 0), "a");
+    assert_int_equal(begin_bind(ledger, pod, "a", ticket), 1);
+    return pod;
+}
+
+static const char *next_to_wake(struct ledger *ledger)
+{
+    for (struct entry *fits; ledger_recheck(ledger, &fits);)
+        if (fits)
+            return fits->uid;
+    return "";
+}
+
+TEST(a_hold_ends_and_wakes_the_pod_that_it_kept_out)
+{
+    AUTO_LEDGER ledger = one_card();
+    json_auto_t *first = pod_with("first", ALL), *second = pod_with("second", ALL);
+    assert_string_equal(filter(ledger, first, 0), "a");
+    assert_string_equal(filter(ledger, second, 1), "");
+    ledger_expire(ledger, HOLD_MS - 1);
+    assert_string_equal(next_to_wake(ledger), "");
+    ledger_expire(ledger, HOLD_MS);
+    assert_string_equal(next_to_wake(ledger), "second");
+    assert_string_equal(next_to_wake(ledger), "");
+}
+
+TEST(a_second_filter_replaces_the_hold)
+{
+    AUTO_LEDGER ledger = one_card();
+    json_auto_t *pod = pod_with("pod", HALF);
+    for (int i = 0; i < 3; i++)
+        assert_string_equal(filter(ledger, pod, i), "a");
+    assert_int_equal(free_mib(ledger, "a", 0), 8192);
+}
+
+TEST(a_stale_unbound_event_frees_nothing)
+{
+    AUTO_LEDGER ledger = one_card();
+    struct ticket ticket;
+    json_auto_t *bound = bind_new(ledger, "pod", HALF, &ticket), *stale = pod_with("pod", HALF);
+    see_pod(ledger, stale);
+    ledger_bind_end(ledger, &ticket, OUTCOME_LANDED);
+    see_pod(ledger, stale);
+    see_pod(ledger, bound);
+    assert_int_equal(free_mib(ledger, "a", 0), 8192);
+}
+
+TEST(an_unsure_binding_stays_booked_until_settled)
+{
+    AUTO_LEDGER ledger = one_card();
+    struct ticket first, second;
+    json_auto_t *pod = bind_new(ledger, "pod", HALF, &first);
+    ledger_bind_end(ledger, &first, OUTCOME_UNSURE);
+    ledger_expire(ledger, 1000000000);
+    assert_non_null(ledger_take_uncertain(ledger, &second));
+    ledger_bind_end(ledger, &first, OUTCOME_NEVER);
+    assert_int_equal(free_mib(ledger, "a", 0), 8192);
+    ledger_bind_end(ledger, &second, OUTCOME_NEVER);
+    assert_int_equal(free_mib(ledger, "a", 0), 16384);
+}
+
+TEST(a_reply_that_comes_after_the_delete_books_nothing)
+{
+    AUTO_LEDGER ledger = one_card();
+    struct ticket ticket;
+    json_auto_t *pod = bind_new(ledger, "pod", HALF, &ticket);
+    ledger_pod_gone(ledger, "pod");
+    ledger_bind_end(ledger, &ticket, OUTCOME_LANDED);
+    assert_int_equal(free_mib(ledger, "a", 0), 16384);
+}
+
+TEST(a_list_frees_missing_pods_but_asks_about_those_it_never_saw)
+{
+    AUTO_LEDGER ledger = one_card();
+    struct ticket ticket;
+    json_auto_t *old = bind_new(ledger, "old", HALF, &ticket);
+    see_pod(ledger, old);
+    ledger_pods_listing(ledger);
+    json_auto_t *young = bind_new(ledger, "young", "gpupack.io/memory: 1Gi", &ticket);
+    ledger_pods_listed(ledger);
+    ledger_bind_end(ledger, &ticket, OUTCOME_LANDED);
+    assert_int_equal(free_mib(ledger, "a", 0), 15360);
+    assert_ptr_equal(ledger_take_uncertain(ledger, &ticket), ledger_find(ledger, "young"));
+    ledger_bind_end(ledger, &ticket, OUTCOME_POD_GONE);
+    assert_int_equal(free_mib(ledger, "a", 0), 16384);
+}
+
+TEST(editing_the_record_of_a_running_pod_frees_nothing)
+{
+    AUTO_LEDGER ledger = one_card();
+    struct ticket ticket;
+    json_auto_t *pod = bind_new(ledger, "pod", HALF, &ticket);
+    see_pod(ledger, pod);
+    json_object_del(tree_get(pod, "metadata"), "annotations");
+    see_pod(ledger, pod);
+    assert_int_equal(free_mib(ledger, "a", 0), 8192);
+}
+
+TEST(bookings_follow_uuids_through_changes_of_inventory)
+{
+    AUTO_LEDGER ledger = one_card();
+    struct ticket ticket;
+    json_auto_t *pod = bind_new(ledger, "pod", HALF, &ticket);
+    ledger_node_gone(ledger, "a");
+    add_node(ledger, "a", "gpupack.io/managed: 'true'",
+             "{uuid: GPU-new, memoryMiB: 16384}, {uuid: GPU-a-0, memoryMiB: 4096}", "");
+    assert_int_equal(free_mib(ledger, "a", 0), 16384);
+    assert_int_equal(free_mib(ledger, "a", 1), 0);
+}
+
+TEST(a_held_card_that_is_cut_into_slices_offers_none)
+{
+    AUTO_LEDGER ledger = one_card();
+    struct ticket ticket;
+    json_auto_t *pod = bind_new(ledger, "pod", HALF, &ticket), *next = pod_with("next", "gpupack.io/memory: 1Gi");
+    add_node(
+        ledger, "a", "gpupack.io/managed: 'true'",
+        "{uuid: GPU-a-0, model: A100, memoryMiB: 40960, slices: [{uuid: MIG-1, profile: 1g.5gb, memoryMiB: 4864}]}",
+        "");
+    assert_string_equal(filter(ledger, next, 0), "");
+    ledger_pod_gone(ledger, "pod");
+    assert_string_equal(filter(ledger, next, 0), "a");
+}
+
+TEST(the_plugin_gets_no_pods_while_ours_hold_its_cards)
+{
+    AUTO_LEDGER ledger = one_card();
+    struct ticket ticket;
+    json_auto_t *pod = bind_new(ledger, "pod", HALF, &ticket), *whole = pod_with("whole", "nvidia.com/gpu: 1");
+    add_node(ledger, "a", "", NULL, "nvidia.com/gpu: 1");
+    assert_string_equal(filter(ledger, whole, 0), "");
+    ledger_pod_gone(ledger, "pod");
+    assert_string_equal(filter(ledger, whole, 0), "a");
+}
+
+TEST(nodes_and_strangers_that_are_gone_leave_nothing)
+{
+    AUTO_LEDGER ledger = one_card();
+    json_auto_t *pod = pod_with("pod", HALF);
+    struct ticket ticket;
+    filter(ledger, pod, 0);
+    ledger_node_gone(ledger, "a");
+    assert_int_equal(begin_bind(ledger, pod, "nowhere", &ticket), -1);
+    ledger_expire(ledger, 3600000);
+    assert_int_equal(ledger->cluster.by_name.count, 0);
+    assert_int_equal(ledger->pods.count, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_hold_ends_and_wakes_the_pod_that_it_kept_out),
+        cmocka_unit_test(a_second_filter_replaces_the_hold),
+        cmocka_unit_test(a_stale_unbound_event_frees_nothing),
+        cmocka_unit_test(an_unsure_binding_stays_booked_until_settled),
+        cmocka_unit_test(a_reply_that_comes_after_the_delete_books_nothing),
+        cmocka_unit_test(a_list_frees_missing_pods_but_asks_about_those_it_never_saw),
+        cmocka_unit_test(editing_the_record_of_a_running_pod_frees_nothing),
+        cmocka_unit_test(bookings_follow_uuids_through_changes_of_inventory),
+        cmocka_unit_test(a_held_card_that_is_cut_into_slices_offers_none),
+        cmocka_unit_test(the_plugin_gets_no_pods_while_ours_hold_its_cards),
+        cmocka_unit_test(nodes_and_strangers_that_are_gone_leave_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

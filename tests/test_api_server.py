@@ -243,7 +243,8 @@ def test_pod_seen_before_its_node_counts_once_the_node_appears(api, connect):
     api.create(booked_pod("p", "a", device, 16384))
     gpupack = connect()
     api.create(managed_node("a", [device]))
-    assert wait_until(lambda: gpupack.node_state("a"), "the node")["gpus"][0]["freeMemoryMiB"] == 0
+    [gpu] = wait_until(lambda: gpupack.node_state("a")["gpus"], "the node's card")
+    assert gpu["freeMemoryMiB"] == 0
 
 
 def test_nothing_is_placed_until_the_cluster_has_been_read(api, control_plane, start_gpupack, tmp_path):

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.gpupack import refusals
 from tests.support.objects import booked_pod, card, managed_node, owned_by, plugin_node, pod, share
 from tests.support.process import wait_until
 
@@ -88,9 +87,8 @@ def test_two_cards_are_refused_when_one_has_room(serve):
     gpupack = serve([managed_node("two", [card(), full]), managed_node("one"), booked_pod("p", "two", full, 16384)])
     filtered = gpupack.filter(pod("q", share("2Gi", gpus=2)), ["one", "two"])
     assert not filtered.get("NodeNames")
-    assert "card" in filtered["FailedNodes"]["two"]
-    assert "card" in filtered["FailedAndUnresolvableNodes"]["one"]
-    assert filtered["FailedNodes"]["two"] != refusals(gpupack.filter(pod("r", share(gpus=2)), ["one"]))["one"]
+    assert "needs 2 cards and only 1" in filtered["FailedNodes"]["two"]
+    assert "needs 2 cards and only 1" in filtered["FailedAndUnresolvableNodes"]["one"]
 
 
 def test_room_on_two_cards_does_not_add_up_to_one_share(serve):

@@ -104,7 +104,7 @@ BAD_ARGS = [
     (json.dumps(GOOD_ARGS).encode() + b"{}", ""),
     (GOOD_ARGS | {"Pod": None}, "Pod"),
     (GOOD_ARGS | {"Pod": "p"}, "Pod"),
-    (GOOD_ARGS | {"Pod": {"metadata": {"name": "p", "namespace": "default"}}}, "uid"),
+    (GOOD_ARGS | {"Pod": {"metadata": {"uid": "u", "namespace": "default"}}}, "name"),
     (GOOD_ARGS | {"NodeNames": None}, "NodeNames"),
     (GOOD_ARGS | {"NodeNames": "empty"}, "NodeNames"),
     (GOOD_ARGS | {"NodeNames": ["empty", 7]}, "NodeNames"),

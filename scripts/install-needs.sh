@@ -10,6 +10,7 @@ read -ra compiler <<<"${CC:-cc} ${CPPFLAGS:-}"
 program() { command -v "$1"; }
 header() { "${compiler[@]}" -E -include "$1" -x c /dev/null; }
 library() { pkg-config --exists "$1"; }
+readable() { [[ -r $1 ]]; }
 module() { "$python" -c "import $1"; }
 
 # Reads rows of "PACKAGE PROBE ARGUMENT" and prints each package whose probe fails.
@@ -20,10 +21,16 @@ lacking() {
     done
 }
 
+# Shows a command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1 </dev/null) || { echo "$output" >&2; return 1; }
+}
+
 apt_get() {
     local as_root=()
     ((EUID == 0)) || as_root=(sudo)
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" </dev/null >/dev/null
+    quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300 "$@"
 }
 
 # A parallel make runs several copies of this script, and neither installer can run twice at once.
@@ -55,10 +62,11 @@ from_conda_forge() {
         echo "Not found: ${packages[*]}. Put them on PATH, or install micromamba to get them from conda-forge." >&2
         return 1
     fi
+    from_debian <<<"ca-certificates readable /etc/ssl/certs/ca-certificates.crt"
     take_turn
     echo "Installing ${packages[*]} into .tools"
     [[ ! -d .tools/conda-meta ]] || verb=install
-    micromamba "$verb" --yes --quiet --prefix "$PWD/.tools" --override-channels --channel conda-forge "${packages[@]}"
+    quietly micromamba "$verb" --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${packages[@]}"
 }
 
 case ${1:-} in

@@ -275,7 +275,15 @@ static struct verdict explain_unsuited(const struct request *request, const stru
     for (size_t i = 0; !counts[REFUSAL_NONE] && i < ARRAY_LEN(nearest_first); i++)
         if (counts[nearest_first[i]])
             return (struct verdict){nearest_first[i], ask->cards, 0};
+    if (!node->device_count)
+        return (struct verdict){REFUSAL_BAD_INVENTORY, 0, 0};
     return (struct verdict){REFUSAL_TOO_FEW_CARDS, ask->cards, counts[REFUSAL_NONE]};
+}
+
+static bool exceeds_host(const struct request *request, const struct inventory *inventory)
+{
+    return (inventory->cpu_milli >= 0 && request->cpu_milli > inventory->cpu_milli) ||
+           (inventory->memory_bytes >= 0 && request->memory_bytes > inventory->memory_bytes);
 }
 
 struct verdict fit_explain(const struct query *query, const struct node *node)
@@ -284,6 +292,8 @@ struct verdict fit_explain(const struct query *query, const struct node *node)
     struct verdict verdict = {.refusal = node->inventory ? node_refusal(request, node) : REFUSAL_UNKNOWN_NODE};
     for (size_t i = 0; !verdict.refusal && i < request->ask_count; i++)
         verdict = explain_unsuited(request, &request->asks[i], node);
+    if (node->inventory && verdict.refusal <= REFUSAL_HOST_FULL && exceeds_host(request, node->inventory))
+        verdict.refusal = REFUSAL_HOST_TOO_SMALL;
     for (size_t i = 0; !verdict.refusal && i < request->ask_count; i++) {
         const struct ask *ask = &request->asks[i];
         size_t serving = count_serving(request, ask, node);

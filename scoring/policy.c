@@ -19,13 +19,16 @@ static float free_cards(const struct node *node)
     return compute / FULL_COMPUTE;
 }
 
-/* In GiB. What a pod leaves of its slice counts too, so that the smallest slice that serves is chosen. */
+/* In GiB. A pod that has a device to itself gets the smallest that serves. */
 static float best_fit_device_cost(const struct query *query, const struct node *node, const struct device *device,
                                   struct load load)
 {
     (void)query, (void)node;
     struct device after = device_after(*device, load);
-    return (device->slice ? device->memory_mib - load.memory_mib : free_share(&after) * device->memory_mib) / 1024.0F;
+    float left_mib = free_share(&after) * device->memory_mib;
+    if (device->slice || load.compute == FULL_COMPUTE)
+        left_mib = device->memory_mib - (device->slice ? load.memory_mib : 0);
+    return left_mib / 1024;
 }
 
 static float shares_cost(const struct query *query, const struct node *node, const struct placement *placement)

@@ -10,6 +10,7 @@ enum {
     INVENTORY_VERSION = 1,
     MAX_ANNOTATION_BYTES = 256 * 1024, /* Kubernetes' own limit */
     MAX_CARD_INDEX = 9999,
+    SUSPICIOUSLY_FEW_MIB = 300,
 };
 
 /* The slices of one card so far, as GPU instances. */
@@ -31,6 +32,20 @@ static int read_integer(const json_t *object, const char *key, int32_t min, int3
         return error_set(err, "%s must be a whole number from %d to %d", key, min, max);
     *out = json_integer_value(value);
     return 0;
+}
+
+/* Passing over "Healthy" or "reservedMib" as unknown would hand out room that is not there. */
+static int check_spelling(const json_t *object, struct error *err)
+{
+    static const char *const known[] = {"index",   "uuid",   "model",   "memoryMiB", "reservedMiB",
+                                        "healthy", "slices", "profile", "start"};
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)object, key, value)
+        for (size_t i = 0; i < ARRAY_LEN(known); i++)
+            if (strcasecmp(key, known[i]) == 0 && strcmp(key, known[i]) != 0)
+                return error_set(err, "%s must be spelt %s", key, known[i]);
+    return json_is_object(object) ? 0 : error_set(err, "must be an object");
 }
 
 static bool uuid_is_taken(const struct inventory *inventory, const char *uuid)
@@ -94,8 +109,8 @@ static bool fits_layout(struct card_layout *card, const struct mig_profile *prof
 static int read_slice(struct node_reading *reading, const json_t *slice, const struct card *card,
                       struct card_layout *layout, struct error *err)
 {
-    if (!json_is_object(slice))
-        return error_set(err, "must be an object");
+    if (check_spelling(slice, err) < 0)
+        return -1;
     const char *uuid = read_uuid(reading->inventory, slice, true, err);
     int32_t memory_mib = 0, start = MIG_ANY_START;
     if (!uuid || read_integer(slice, "memoryMiB", 1, MAX_DEVICE_MIB, &memory_mib, err) < 0 ||
@@ -150,8 +165,8 @@ static int read_card_numbers(const struct inventory *inventory, const json_t *gp
 
 static int read_card(struct node_reading *reading, const json_t *gpu, struct error *err)
 {
-    if (!json_is_object(gpu))
-        return error_set(err, "must be an object");
+    if (check_spelling(gpu, err) < 0)
+        return -1;
     const json_t *model = tree_get(gpu, "model"), *healthy = tree_get(gpu, "healthy");
     const json_t *slices = tree_get(gpu, "slices");
     const char *uuid = read_uuid(reading->inventory, gpu, false, err);
@@ -170,6 +185,9 @@ static int read_card(struct node_reading *reading, const json_t *gpu, struct err
     memcpy(card->uuid, uuid, strlen(uuid));
     if (read_card_numbers(reading->inventory, gpu, card, err) < 0)
         return -1;
+    if (card->memory_mib < SUSPICIOUSLY_FEW_MIB)
+        inventory_warn(reading->inventory, "card %d has memoryMiB %d; was that meant as GiB?", card->index,
+                       card->memory_mib);
     if (slices)
         return read_slices(reading, slices, card, err);
     return hardware_add_whole_unit(reading) ? 0 : error_set(err, "a node may have at most %d devices", MAX_DEVICES);

@@ -98,7 +98,9 @@ static int read_own(const char *resource, const json_t *value, struct written *w
     if (strcmp(resource, RESOURCE_MEMORY) == 0)
         return gpu_memory_read(value, &written->memory_mib, err);
     if (strcmp(resource, RESOURCE_COMPUTE) == 0)
-        return quantity_read(value, QUANTITY_WHOLE, &written->compute, err);
+        return quantity_read(value, QUANTITY_WHOLE, &written->compute, err) < 0
+                   ? error_wrap(err, "write a whole percentage with no sign, such as 25")
+                   : 0;
     if (strcmp(resource, RESOURCE_GPUS) == 0)
         return quantity_read(value, QUANTITY_WHOLE, &written->gpus, err);
     return error_set(err, "unknown resource; use " RESOURCE_MEMORY ", " RESOURCE_COMPUTE " or " RESOURCE_GPUS);

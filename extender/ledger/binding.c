@@ -43,8 +43,8 @@ int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, str
     struct entry *entry = ledger_find(ledger, order->uid);
     if (!entry)
         return error_set(err, "no pod with this PodUID is known; it must pass through filter first");
-    if (strcmp(entry->name, order->name) != 0 || strcmp(entry->namespace, order->namespace) != 0)
-        return error_set(err, "this PodUID belongs to %s/%s", entry->namespace, entry->name);
+    if (entry_check_name(entry, order->namespace, order->name, err) < 0)
+        return -1;
     if (entry->state == POD_BOUND) {
         const char *node = ledger->cluster.nodes[entry->node].name;
         return strcmp(node, order->node) == 0 ? 0 : error_set(err, "the pod is already bound to %s", node);

@@ -40,6 +40,13 @@ struct entry *ledger_find(const struct ledger *ledger, const char *uid)
     return slot ? slot->pointer : NULL;
 }
 
+int entry_check_name(const struct entry *entry, const char *namespace, const char *name, struct error *err)
+{
+    if (strcmp(entry->name, name) != 0 || strcmp(entry->namespace, namespace) != 0)
+        return error_set(err, "this UID belongs to %s/%s", entry->namespace, entry->name);
+    return 0;
+}
+
 static struct entry *entry_add(struct ledger *ledger, const struct pod *pod)
 {
     size_t uid_size = strlen(pod->uid) + 1, namespace_size = strlen(pod->namespace) + 1;

@@ -71,6 +71,8 @@ void ledger_destroy(struct ledger *ledger);
 
 /* Entries stay valid until the next call that changes the ledger. */
 struct entry *ledger_find(const struct ledger *ledger, const char *uid);
+/* Fails if a caller has given the entry's UID to another pod. */
+int entry_check_name(const struct entry *entry, const char *namespace, const char *name, struct error *err);
 
 /* News from the cluster (observe.c). The ledger takes over the inventory, and the pod's demand or booking. */
 void ledger_node_seen(struct ledger *ledger, const char *name, struct inventory *inventory);

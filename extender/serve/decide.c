@@ -40,8 +40,11 @@ static int read_call(const struct service *service, struct span body, struct cal
 }
 
 /* Needs the lock. */
-static struct entry *decide(struct ledger *ledger, struct call *call)
+static struct entry *decide(struct ledger *ledger, struct call *call, struct error *err)
 {
+    const struct entry *known = ledger_find(ledger, call->pod.uid);
+    if (known && entry_check_name(known, call->pod.namespace, call->pod.name, err) < 0)
+        return NULL;
     int64_t now_ms = clock_ms();
     struct entry *entry = ledger_pod_offered(ledger, &call->pod, now_ms);
     for (size_t i = 0; i < call->offer.count; i++)
@@ -80,7 +83,9 @@ int serve_filter(struct service *service, const struct http_request *request, st
     bool passes;
     {
         LOCK(service);
-        struct entry *entry = decide(service->ledger, &call);
+        struct entry *entry = decide(service->ledger, &call, err);
+        if (!entry)
+            return -1;
         passes = call.decision.best < call.decision.count;
         if (!passes)
             verdicts = explain(service->ledger, entry, &call.decision, &problem);
@@ -105,7 +110,8 @@ int serve_prioritize(struct service *service, const struct http_request *request
     bool has_preferences = call.pod.demand && call.pod.demand->has_preferences;
     {
         LOCK(service);
-        decide(service->ledger, &call);
+        if (!decide(service->ledger, &call, err))
+            return -1;
     }
     const struct decision *decision = &call.decision;
     size_t most = has_preferences ? decision->count : SCORES_WITHOUT_PREFERENCES;

@@ -163,9 +163,29 @@ TEST(nodes_and_strangers_that_are_gone_leave_nothing)
     assert_int_equal(ledger->pods.count, 0);
 }
 
+TEST(a_pod_that_wants_a_card_to_itself_gets_the_smallest)
+{
+    AUTO_LEDGER ledger = new_ledger();
+    add_managed_node(ledger, "large", (int[]){81559, 0});
+    add_managed_node(ledger, "small", (int[]){15360, 15360, 0});
+    json_auto_t *pod = pod_with("pod", "gpupack.io/gpus: 1");
+    assert_string_equal(filter(ledger, pod, 0), "small");
+}
+
+TEST(an_inventory_key_in_the_wrong_case_closes_the_node)
+{
+    AUTO_LEDGER ledger = new_ledger();
+    add_node(ledger, "a", "gpupack.io/managed: 'true'", "{uuid: GPU-a, memoryMiB: 16384, Healthy: false}", "");
+    json_auto_t *pod = pod_with("pod", HALF);
+    assert_string_equal(filter(ledger, pod, 0), "");
+    assert_contains(node_named(ledger, "a")->inventory->warnings[0], "Healthy must be spelt healthy");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_pod_that_wants_a_card_to_itself_gets_the_smallest),
+        cmocka_unit_test(an_inventory_key_in_the_wrong_case_closes_the_node),
         cmocka_unit_test(a_hold_ends_and_wakes_the_pod_that_it_kept_out),
         cmocka_unit_test(a_second_filter_replaces_the_hold),
         cmocka_unit_test(a_stale_unbound_event_frees_nothing),

@@ -16,7 +16,7 @@ static const struct node_case inventories[] = {
     {"reserved memory is not usable", MANAGED, "gpu=0", GPUS(T4("a", ", 'reservedMiB': 450")),
      .cards = "T4 15360: 14910 own", .own = "open"},
     {"the least card, and unknown keys", MANAGED, "",
-     "{'version':1,'x':[],'gpus':[{'uuid':'GPU-a','memoryMiB':8,'x':1}]}", .cards = "? 8: 8 own", .own = "open"},
+     "{'version':1,'x':[],'gpus':[{'uuid':'GPU-a','memoryMiB':800,'x':1}]}", .cards = "? 800: 800 own", .own = "open"},
     {"a bad card is still ours", MANAGED, "", ONE_BAD, .cards = "T4 15360 bad: 15360 own; T4 15360: 15360 own",
      .own = "open"},
     {"MIG with no slices", MANAGED, "", GPUS(H100("", "")), .cards = "H100 81559 mig", .own = "open"},

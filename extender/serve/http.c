@@ -91,52 +91,45 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     *state = NULL;
 }
 
-static bool is_loopback(const struct sockaddr *address)
+int http_address_parse(const char *text, struct http_address *out, struct error *err)
 {
-    if (address->sa_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
-    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    const char *colon = strrchr(text, ':');
+    char host[64], *end = NULL;
+    if (!colon || colon - text >= (ptrdiff_t)sizeof host || strtoul(colon + 1, &end, 10) > UINT16_MAX || *end ||
+        end == colon + 1)
+        return error_set(err, "expected HOST:PORT, such as 127.0.0.1:8888");
+    int bracket = *text == '[' && colon[-1] == ']';
+    snprintf(host, sizeof host, "%.*s", (int)(colon - text) - 2 * bracket, text + bracket);
+    struct addrinfo hints = {.ai_family = bracket ? AF_INET6 : AF_INET, .ai_flags = AI_PASSIVE}, *found;
+    int code = getaddrinfo(*host ? host : NULL, colon + 1, &hints, &found);
+    if (code)
+        return error_set(err, "%s", gai_strerror(code));
+    *out = (struct http_address){.text = text, .length = found->ai_addrlen};
+    memcpy(&out->any, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    out->loopback =
+        bracket ? IN6_IS_ADDR_LOOPBACK(&out->v6.sin6_addr) : ntohl(out->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return 0;
 }
 
-static int listen_at(const struct addrinfo *address, struct error *err)
+/* Returns the socket, and the address with its real port. */
+static int open_listener(struct http_address address, char *bound, size_t bound_size, struct error *err)
 {
-    if (!is_loopback(address->ai_addr))
-        return error_set(err, "whoever can call /bind can bind any pod, so use a loopback address such as 127.0.0.1");
-    int on = 1, socket_fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int on = 1, socket_fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (socket_fd >= 0 && setsockopt(socket_fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-        bind(socket_fd, address->ai_addr, address->ai_addrlen) == 0 && listen(socket_fd, SOMAXCONN) == 0)
+        bind(socket_fd, &address.any, address.length) == 0 && listen(socket_fd, SOMAXCONN) == 0 &&
+        getsockname(socket_fd, &address.any, &address.length) == 0) {
+        snprintf(bound, bound_size, "%.*s:%d", (int)(strrchr(address.text, ':') - address.text), address.text,
+                 ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port));
         return socket_fd;
+    }
     error_format(err, "%s", strerror(errno));
     if (socket_fd >= 0)
         close(socket_fd);
     return -1;
 }
 
-/* Returns the socket, and the address with its real port. */
-static int open_listener(const char *address, char *bound, size_t bound_size, struct error *err)
-{
-    const char *colon = strrchr(address, ':');
-    char host[64], port[8], *end = NULL;
-    if (!colon || colon - address >= (ptrdiff_t)sizeof host || strtoul(colon + 1, &end, 10) > UINT16_MAX || *end ||
-        end == colon + 1)
-        return error_set(err, "expected HOST:PORT, such as 127.0.0.1:8888");
-    int bracket = *address == '[' && colon[-1] == ']';
-    snprintf(host, sizeof host, "%.*s", (int)(colon - address) - 2 * bracket, address + bracket);
-    struct addrinfo hints = {.ai_family = bracket ? AF_INET6 : AF_INET, .ai_flags = AI_PASSIVE}, *found;
-    int code = getaddrinfo(*host ? host : NULL, colon + 1, &hints, &found);
-    if (code)
-        return error_set(err, "%s", gai_strerror(code));
-    int socket_fd = listen_at(found, err);
-    if (socket_fd >= 0) {
-        getsockname(socket_fd, found->ai_addr, &found->ai_addrlen);
-        getnameinfo(found->ai_addr, found->ai_addrlen, NULL, 0, port, sizeof port, NI_NUMERICSERV);
-        snprintf(bound, bound_size, "%.*s:%s", (int)(colon - address), address, port);
-    }
-    freeaddrinfo(found);
-    return socket_fd;
-}
-
-struct http_server *http_start(const char *address, http_handler *handler, void *context, struct error *err)
+struct http_server *http_start(struct http_address address, http_handler *handler, void *context, struct error *err)
 {
     struct http_server *server = NEW(struct http_server);
     *server = (struct http_server){.handler = handler, .context = context};
@@ -157,12 +150,12 @@ struct http_server *http_start(const char *address, http_handler *handler, void 
             return server;
         error_format(err, "the HTTP server did not start");
     }
-    error_format_context(err, "cannot listen on %s", address);
+    error_format_context(err, "cannot listen on %s", address.text);
     free(server);
     return NULL;
 }
 
-const char *http_address(const struct http_server *server)
+const char *http_bound_address(const struct http_server *server)
 {
     return server->address;
 }

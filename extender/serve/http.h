@@ -1,5 +1,7 @@
 /* extender/serve/http.h: an HTTP listener. Each connection has a thread, so a handler may block. */
 #pragma once
+#include <netinet/in.h>
+
 #include "api/base/buffer.h"
 #include "api/json/scan.h"
 
@@ -19,10 +21,23 @@ struct http_reply {
 
 typedef void http_handler(void *context, const struct http_request *request, struct http_reply *reply);
 
+struct http_address {
+    const char *text; /* borrowed */
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    };
+    socklen_t length;
+    bool loopback;
+};
+
+/* Reads HOST:PORT. Port 0 means any free one. */
+int http_address_parse(const char *text, struct http_address *out, struct error *err);
+
 struct http_server;
-/* The address is HOST:PORT on loopback; port 0 picks a free one. */
-struct http_server *http_start(const char *address, http_handler *handler, void *context, struct error *err);
-const char *http_address(const struct http_server *server);
+struct http_server *http_start(struct http_address address, http_handler *handler, void *context, struct error *err);
+const char *http_bound_address(const struct http_server *server);
 /* Waits for running handlers. */
 void http_stop(struct http_server *server);
 

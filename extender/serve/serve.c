@@ -16,17 +16,18 @@ enum {
 };
 
 struct settings {
-    const char *listen, *kubeconfig, *cluster, *device_prefix;
+    struct http_address listen;
+    const char *kubeconfig, *cluster, *device_prefix;
     const struct policy *policy;
     int64_t hold_ms;
 };
 
 static struct settings read_settings(int argc, char **argv)
 {
-    struct settings settings = {.listen = "127.0.0.1:8888", .device_prefix = "runtime.nvidia.com/gpu="};
-    const char *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info";
+    struct settings settings = {.device_prefix = "runtime.nvidia.com/gpu="};
+    const char *listen = "127.0.0.1:8888", *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info";
     const struct option_spec options[] = {
-        {"listen", "HOST:PORT", &settings.listen, "where to serve; loopback only", 0},
+        {"listen", "HOST:PORT", &listen, "where to serve; loopback only", 0},
         {"kubeconfig", "FILE", &settings.kubeconfig, "credentials to use in place of the pod's own", 0},
         {"cluster", "FILE", &settings.cluster, "serve these saved nodes and pods, with no Kubernetes", 0},
         {"policy", "NAME", &policy, "best-fit or spread", 0},
@@ -39,6 +40,11 @@ static struct settings read_settings(int argc, char **argv)
         argv);
     if (settings.kubeconfig && settings.cluster)
         usage_error("give --kubeconfig or --cluster, not both");
+    struct error err;
+    if (http_address_parse(listen, &settings.listen, &err) < 0)
+        usage_error("--listen %s: %s", listen, err.text);
+    if (!settings.listen.loopback)
+        usage_error("--listen %s: whoever can call /bind can bind any pod, so use a loopback address", listen);
     settings.policy = policy_named(policy);
     if (!settings.policy)
         usage_error("--policy must be best-fit or spread, not \"%s\"", policy);
@@ -86,7 +92,7 @@ static int run(struct service *service, const struct settings *settings, struct 
     struct http_server *server = http_start(settings->listen, route_request, service, err);
     if (!server)
         return -1;
-    log_info("listening", "address", http_address(server), "version", GPUPACK_VERSION);
+    log_info("listening", "address", http_bound_address(server), "version", GPUPACK_VERSION);
     void *(*const jobs[])(void *) = {keep_house, sync_nodes, sync_pods};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 1;

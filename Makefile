@@ -104,7 +104,7 @@ pytest: needs-build needs-test
 	$(MAKE) $(SANITIZED) programs
 	GPUPACK=$(BUILD)/sanitized/gpupack $(PYTHON) -m pytest $(PYTEST_ARGS)
 
-lint: $(SOURCES:%=tidy/%) needs-lint
+lint: $(SOURCES:%.c=$(BUILD)/%.tidy) needs-lint
 	clang-format --dry-run --Werror $(C_FILES)
 	$(WITH_TOOLS) ruff check --quiet
 	$(WITH_TOOLS) ruff format --quiet --diff
@@ -112,9 +112,10 @@ lint: $(SOURCES:%=tidy/%) needs-lint
 	echo "The linters found nothing."
 
 # clang-tidy counts the warnings that it hid in system headers, so its output is shown only on failure.
-tidy/%: % needs-build needs-unit needs-lint
+$(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy | needs-unit needs-lint
 	echo "TIDY  $<"
 	output=$$(clang-tidy --quiet $< -- $(LANGUAGE_FLAGS) 2>&1) || { echo "$$output"; exit 1; }
+	touch $@
 
 format: needs-lint
 	clang-format -i $(C_FILES)

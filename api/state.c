@@ -75,7 +75,7 @@ static void deal_seats(struct view *view, const struct state_pod *pod, const str
     }
     uint8_t units[MAX_DEVICES];
     size_t index = pool - view->node->pools, count = pool_units(view->inventory, index, units);
-    for (size_t i = 0; i < MIN(count, (size_t)claim->seats); i++) {
+    for (size_t i = 0; i < count && i < (size_t)claim->seats; i++) {
         size_t unit = units[(view->seats_dealt[index] + i) % count];
         int seats = howmany(claim->seats - i, count);
         add_pod(view, pod, unit, NULL, seats, count > 1);

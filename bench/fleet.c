@@ -19,7 +19,7 @@ static const struct {
 
 size_t fleet_random(struct fleet *fleet, size_t below)
 {
-    return nrand48(fleet->random) % below;
+    return nrand48(fleet->random) % MAX(below, 1);
 }
 
 size_t fleet_pick_leaver(struct fleet *fleet)

@@ -51,7 +51,7 @@ static inline bool serves(const struct request *request, const struct ask *ask, 
 static inline void offer(struct candidate *list, size_t *count, size_t most, struct candidate candidate)
 {
     size_t at = *count;
-    if (at == most && candidate.cost >= list[--at].cost)
+    if (at == most && (!at || candidate.cost >= list[--at].cost))
         return;
     *count = at + 1;
     for (; at > 0 && list[at - 1].cost > candidate.cost; at--)

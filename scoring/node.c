@@ -38,8 +38,9 @@ static void free_room(struct node *node)
 
 void node_set_inventory(struct node *node, struct inventory *inventory, struct model_table *models)
 {
-    free_room(node);
-    *node = (struct node){.name = node->name, .inventory = inventory, .own_closed = REFUSAL_UNKNOWN_NODE};
+    struct node old = *node;
+    *node = (struct node){.name = old.name, .inventory = inventory, .own_closed = REFUSAL_UNKNOWN_NODE};
+    free_room(&old);
     if (inventory) {
         node->own_closed = inventory->own_closed;
         node->cordoned = inventory->cordoned;

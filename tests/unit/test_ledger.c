@@ -80,7 +80,7 @@ TEST(a_reply_that_comes_after_the_delete_books_nothing)
 {
     AUTO_LEDGER ledger = one_card();
     struct ticket ticket;
-    json_auto_t *pod = bind_new(ledger, "pod", HALF, &ticket);
+    json_decref(bind_new(ledger, "pod", HALF, &ticket));
     ledger_pod_gone(ledger, "pod");
     ledger_bind_end(ledger, &ticket, OUTCOME_LANDED);
     assert_int_equal(free_mib(ledger, "a", 0), 16384);
@@ -129,7 +129,8 @@ TEST(a_held_card_that_is_cut_into_slices_offers_none)
 {
     AUTO_LEDGER ledger = one_card();
     struct ticket ticket;
-    json_auto_t *pod = bind_new(ledger, "pod", HALF, &ticket), *next = pod_with("next", "gpupack.io/memory: 1Gi");
+    json_decref(bind_new(ledger, "pod", HALF, &ticket));
+    json_auto_t *next = pod_with("next", "gpupack.io/memory: 1Gi");
     add_node(
         ledger, "a", "gpupack.io/managed: 'true'",
         "{uuid: GPU-a-0, model: A100, memoryMiB: 40960, slices: [{uuid: MIG-1, profile: 1g.5gb, memoryMiB: 4864}]}",
@@ -143,7 +144,8 @@ TEST(the_plugin_gets_no_pods_while_ours_hold_its_cards)
 {
     AUTO_LEDGER ledger = one_card();
     struct ticket ticket;
-    json_auto_t *pod = bind_new(ledger, "pod", HALF, &ticket), *whole = pod_with("whole", "nvidia.com/gpu: 1");
+    json_decref(bind_new(ledger, "pod", HALF, &ticket));
+    json_auto_t *whole = pod_with("whole", "nvidia.com/gpu: 1");
     add_node(ledger, "a", "", NULL, "nvidia.com/gpu: 1");
     assert_string_equal(filter(ledger, whole, 0), "");
     ledger_pod_gone(ledger, "pod");

@@ -10,6 +10,7 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"serve", command_serve, "run the kube-scheduler extender"},
+    {"simulate", command_simulate, "compare placement policies on a trace or a built-in workload"},
 };
 
 static void print_help(FILE *out)

@@ -1,0 +1,76 @@
+/* A workload from a trace: managed nodes, and pods that ask for compute. */
+#include <stdio.h>
+
+#include "api/trace.h"
+#include "extender/simulate/workload.h"
+#include "scoring/key_map.h"
+
+enum {
+    CARD_MIB = 16000, /* the traces give no size; with this one, each percent is a whole number of MiB */
+    MAX_SHAPES = 100000,
+    MAX_WARNINGS = 5,
+};
+
+/* Takes evenly spaced rows, so that another size keeps the mix of nodes. */
+static void add_nodes(struct workload *workload, const struct trace *nodes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct trace_row *row = &nodes->rows[(2 * i + 1) * nodes->count / (2 * count)];
+        struct node_spec spec = {row->cpu_milli, row->memory_mib, row->cards, CARD_MIB, .model = row->models};
+        workload_add_node(workload, &spec, row->cards * MILLI_PER_CARD);
+    }
+}
+
+static uint64_t shape_key(const struct trace_row *row)
+{
+    uint64_t parts[] = {row->cpu_milli, row->memory_mib, row->cards, row->gpu_milli, key_of(row->models)};
+    return key_of_bytes(parts, sizeof parts);
+}
+
+static uint32_t add_shape(struct workload *workload, const struct trace_row *row, size_t *warnings)
+{
+    struct pod_spec spec = {row->cpu_milli, row->memory_mib, row->cards, .compute = row->gpu_milli / MILLI_PER_PERCENT,
+                            .models = row->models};
+    struct error problem;
+    uint32_t shape = workload_add_shape(workload, &spec, row->cards * row->gpu_milli, &problem);
+    if (!workload->shapes[shape].demand && ++*warnings <= MAX_WARNINGS)
+        fprintf(stderr, "gpupack: %s: line %zu: this pod and its like are invalid, and will be dropped: %s\n",
+                workload->name, row->line, problem.text);
+    return shape;
+}
+
+static int add_pods(struct workload *workload, const struct trace *pods, struct error *err)
+{
+    struct key_map shapes = {0};
+    size_t warnings = 0;
+    for (size_t i = 0; i < pods->count && workload->shape_count <= MAX_SHAPES; i++) {
+        uint64_t key = shape_key(&pods->rows[i]);
+        struct key_slot *slot = key_map_find(&shapes, key);
+        if (!slot) {
+            slot = key_map_add(&shapes, key);
+            slot->index = add_shape(workload, &pods->rows[i], &warnings);
+        }
+        *APPEND(workload->pods, workload->pod_count) = slot->index;
+    }
+    key_map_free(&shapes);
+    if (workload->shape_count > MAX_SHAPES)
+        return error_set(err, "%s: it has over %d different requests; round its CPU and memory", workload->name,
+                         MAX_SHAPES);
+    return 0;
+}
+
+int workload_from_trace(struct workload *workload, const char *nodes_path, const char *pods_path, size_t node_count,
+                        struct error *err)
+{
+    AUTO_TRACE nodes = {0};
+    AUTO_TRACE pods = {0};
+    if (trace_read(nodes_path, TRACE_NODES, &nodes, err) < 0 || trace_read(pods_path, TRACE_PODS, &pods, err) < 0)
+        return -1;
+    if (!node_count && nodes.count > MAX_SIMULATED_NODES)
+        return error_set(err, "%s: it has over %d nodes; take a sample with --size", nodes_path, MAX_SIMULATED_NODES);
+    *workload = (struct workload){.name = pods_path, .unit = "GPUs", .amount_per_unit = MILLI_PER_CARD};
+    add_nodes(workload, &nodes, node_count ? node_count : nodes.count);
+    if (!workload->capacity)
+        return error_set(err, "%s: the sample of its nodes has no GPU; raise --size", nodes_path);
+    return add_pods(workload, &pods, err);
+}

@@ -5,6 +5,7 @@
 
 #include "extender/commands.h"
 #include "extender/options.h"
+#include "extender/simulate/files.h"
 #include "extender/simulate/report.h"
 
 #define POLICY_LIST "pack,best-fit,spread,stock"
@@ -14,7 +15,7 @@
 struct settings {
     const char *nodes, *pods, *workload, *size;
     const char *policies, *loads, *seeds, *seed, *departures;
-    const char *json;
+    const char *json, *svg, *export;
 };
 
 static struct settings read_settings(int argc, char **argv)
@@ -32,6 +33,8 @@ static struct settings read_settings(int argc, char **argv)
         {"seeds", "COUNT", &settings.seeds, "how many random orders to try", 0},
         {"seed", "FIRST", &settings.seed, "the first seed", 0},
         {"json", NULL, &settings.json, "print JSON, with each seed's figures", 0},
+        {"svg", "FILE", &settings.svg, "draw the allocation curves", 0},
+        {"export", "DIR", &settings.export, "write the first seed's cluster.json and pods.json", 0},
     };
     const struct command_spec command = {"simulate", NULL,
                                          "Compares placement policies on a trace or a built-in workload.", options,
@@ -41,6 +44,8 @@ static struct settings read_settings(int argc, char **argv)
         usage_error("a trace needs both --nodes and --pods");
     if (settings.nodes && settings.workload)
         usage_error("give either --workload or a trace's --nodes and --pods, not both");
+    if (settings.departures && (settings.svg || settings.export))
+        usage_error("--svg and --export show a cluster filling up, so they do not go with --departures");
     if (!settings.loads)
         settings.loads = settings.departures ? DEPARTURE_LOADS : FILLING_LOADS;
     return settings;
@@ -111,10 +116,13 @@ static int compare_policies(const struct settings *settings, struct error *err)
     read_policies(&experiment, strdupa(settings->policies));
     read_loads(&experiment, strdupa(settings->loads));
     if (load_workload(settings, &workload, err) < 0 ||
-        schedule_check(&workload, experiment_top_load(&experiment), experiment.departures, err) < 0)
+        schedule_check(&workload, experiment_top_load(&experiment), experiment.departures, err) < 0 ||
+        (settings->export && files_export(&experiment, settings->export, err) < 0))
         return -1;
     experiment_run(&experiment);
     int result = print_report(settings, &experiment, err);
+    if (result == 0 && settings->svg)
+        result = files_write_svg(&experiment, settings->svg, err);
     experiment_free(&experiment);
     return result;
 }

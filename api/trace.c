@@ -2,6 +2,7 @@
 
 #include <csv.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "api/base/buffer.h"
@@ -104,13 +105,17 @@ static int blame_cell(const struct reader *reader, enum column column)
 }
 #define bad_cell(reader, column, ...) (error_format((reader)->err, __VA_ARGS__), blame_cell((reader), (column)))
 
-/* Data frames write whole numbers as "8.0". */
+/* Data frames write whole numbers as "8.0" or "1e+05", whereas "4.000" may mean four thousand. */
 static int read_number(const struct reader *reader, enum column column, int64_t most, int64_t *out)
 {
-    const char *text = cell(reader, column), *end = text + strspn(text, "0123456789");
-    *out = strtoll(text, NULL, 10);
-    if (end == text || (*end && strcmp(end, ".0") != 0) || *out > most)
-        return bad_cell(reader, column, "must be a whole number from 0 to %" PRId64, most);
+    const char *text = cell(reader, column), *point = strchr(text, '.');
+    char *end;
+    double number = strtod(text, &end);
+    bool decimal = end > text && !*end && !text[strspn(text, "0123456789.eE+")];
+    bool ambiguous = point && strlen(point) == strlen(".000") && !strpbrk(point, "eE");
+    if (!decimal || ambiguous || number > (double)most || number != floor(number))
+        return bad_cell(reader, column, "must be a whole number from 0 to %" PRId64 ", in plain digits", most);
+    *out = (int64_t)number;
     return 0;
 }
 
@@ -146,6 +151,8 @@ static int note_node_name(struct reader *reader)
     const char *name = cell(reader, COLUMN_NODE_NAME);
     if (!*name)
         return 0;
+    if (strcasecmp(name, "total") == 0 || strcasecmp(name, "grand total") == 0)
+        return bad_cell(reader, COLUMN_NODE_NAME, "looks like a sum of the other rows; delete the row or rename it");
     const struct key_slot *earlier = key_map_find(&reader->node_names, key_of(name));
     if (earlier)
         return bad_cell(reader, COLUMN_NODE_NAME, "is already on line %zu", (size_t)earlier->index);

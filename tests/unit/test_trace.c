@@ -19,7 +19,7 @@ static const struct form {
     {"quotes, around a comma and a newline", "\"note\"," PODS "\"a,\n\"\"b\",\"1500\",2048,2,250,\"T4|A10\"\n", 2},
     {"blank lines", "\n" PODS "\n  \n,,,,\n1500,2048,2,250,T4|A10\n\n", 6},
     {"spaces and capitals", "CPU_MILLI, Memory_MiB, num_gpu, gpu_milli, gpu_spec\n 1500 , 2048, 2, 250, T4|A10\n", 2},
-    {"numbers from a data frame", PODS "1500.0,2048.0,2.0,250.0,T4|A10\n", 2},
+    {"numbers from a data frame", PODS "1.5e+03,2048.0,2.0,250.0,T4|A10\n", 2},
 };
 
 static void reads_the_same_pod(void **state)
@@ -69,6 +69,8 @@ static const struct mistake {
     {"control character", TRACE_NODES, NODES "a,1,1,1,T\0334\n", "column model: \"T\\u001b4\""},
     {"too many cards", TRACE_NODES, NODES "a,1,1,65,T4\n", "column gpu: \"65\""},
     {"repeated node", TRACE_NODES, NODES "a,1,1,1,T4\na,1,1,1,T4\n", "line 3: column sn: \"a\": is already on line 2"},
+    {"row of totals", TRACE_NODES, NODES "a,1,1,1,T4\nTotal,1,1,1,\n", "line 3: column sn: \"Total\""},
+    {"part of a card", TRACE_PODS, PODS "1,1,0.5,500,\n", "column num_gpu: \"0.5\""},
     {"no demand", TRACE_PODS, PODS "1,1,0,0,\n", "no GPU demand"},
     {"no capacity", TRACE_NODES, NODES "a,1,1,0,\n", "no GPU capacity"},
 };

@@ -86,7 +86,7 @@ struct schedule schedule_with_departures(const struct workload *workload, double
     struct schedule schedule = {0};
     double rate = pods_at_load(workload, load_percent), now = 0;
     double end = WARM_UP_LIFETIMES + MAX(COUNTED_LIFETIMES, LEAST_COUNTED_ARRIVALS / rate);
-    for (uint32_t pod = 0; now < end; pod++) {
+    for (uint32_t pod = 0; !pod || now < end; pod++) {
         struct event event = {now, pod, workload->pods[below(&random, workload->pod_count)],
                               .counted = now >= WARM_UP_LIFETIMES};
         *APPEND(schedule.events, schedule.count) = event;

@@ -175,7 +175,7 @@ struct fleet *fleet_create(size_t node_count, bool plugin, bool save, unsigned s
 {
     struct fleet *fleet = NEW(struct fleet);
     *fleet = (struct fleet){.node_count = node_count, .plugin = plugin, .random = {seed, seed >> 16, 1}};
-    fleet->ledger = ledger_create(policy_named(DEFAULT_POLICY), 5000);
+    fleet->ledger = ledger_create(policy_create(DEFAULT_POLICY), 5000);
     for (size_t i = 0; i < node_count; i++) {
         json_auto_t *node = fleet_node(fleet, i);
         ledger_node_seen(fleet->ledger, fleet_node_name(i).text, node_decode(node));

@@ -16,7 +16,7 @@ uint32_t cluster_add(struct cluster *cluster, const char *name)
     }
     key_map_add(&cluster->by_name, key_of(name))->index = node;
     cluster->nodes[node].name = must(strdup(name));
-    node_set_inventory(&cluster->nodes[node], NULL, &cluster->models);
+    node_set_inventory(&cluster->nodes[node], NULL, &cluster->catalog);
     cluster_changed(cluster, node);
     return node;
 }

@@ -13,7 +13,7 @@ struct cluster {
     struct key_map by_name;
     size_t spare_count;
     uint32_t *spares;
-    struct model_table models;
+    struct catalog catalog;
 };
 
 static inline uint32_t cluster_find(const struct cluster *cluster, uint64_t name_key)

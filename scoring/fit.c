@@ -212,24 +212,40 @@ static bool place_containers(const struct query *query, const struct node *node,
     return true;
 }
 
-static enum refusal pool_refusal(const struct request *request, const struct plugin_ask *ask, const struct node *node)
+/* Whether the request may use this pool, however much room it has. */
+static enum refusal seat_refusal(const struct request *request, const struct plugin_ask *ask, const struct pool *pool)
 {
-    const struct pool *pool = node_pool(node, ask->resource_key);
-    if (!pool)
-        return node->own_closed == REFUSAL_MIG_CHANGING ? REFUSAL_MIG_CHANGING : REFUSAL_NOT_OFFERED;
-    if (node_pool_closed(node, pool))
-        return node_pool_closed(node, pool);
     if (!model_set_covers(&request->models, &pool->models))
         return REFUSAL_MODEL;
     if (pool->isolation < request->isolation)
         return REFUSAL_ISOLATION;
     if (pool->offered_mib < request->min_memory_mib)
         return REFUSAL_MIN_MEMORY;
-    if (ask->most_in_one_container > 1 && !pool->several_replicas)
-        return REFUSAL_ONE_REPLICA;
+    return ask->most_in_one_container > 1 && !pool->several_replicas ? REFUSAL_ONE_REPLICA : REFUSAL_NONE;
+}
+
+static enum refusal pool_refusal(const struct request *request, const struct plugin_ask *ask, const struct node *node)
+{
+    const struct pool *pool = node_pool(node, ask->resource_key);
+    if (!pool)
+        return node->own_closed == REFUSAL_MIG_CHANGING ? REFUSAL_MIG_CHANGING : REFUSAL_NOT_OFFERED;
+    enum refusal refusal =
+        node_pool_closed(node, pool) ? node_pool_closed(node, pool) : seat_refusal(request, ask, pool);
+    if (refusal)
+        return refusal;
     if (ask->seats > pool->allocatable)
         return REFUSAL_NOT_OFFERED;
     return ask->seats > pool_free(node, pool) ? REFUSAL_GPU_FULL : REFUSAL_NONE;
+}
+
+bool fit_kind(const struct request *request, const struct kind *kind, struct load *load)
+{
+    if (request->ask_count) {
+        *load = load_on(request->asks, &kind->device);
+        return !kind->pool.resource_key && !device_refusal(request, request->asks, &kind->device);
+    }
+    return kind->pool.resource_key == request->plugin_asks[0].resource_key &&
+           !seat_refusal(request, request->plugin_asks, &kind->pool);
 }
 
 /* Every check but the host's room and the choice of gpupack's own devices. */

@@ -18,6 +18,9 @@ struct placement {
 /* Finds the devices that the policy likes best. On false, *out means nothing. */
 bool fit_place(const struct query *query, const struct node *node, struct placement *out);
 
+/* Whether the request's first ask may use this kind of device. If it is one of gpupack's own, sets what it takes. */
+bool fit_kind(const struct request *request, const struct kind *kind, struct load *load);
+
 struct verdict {
     uint8_t refusal;
     uint8_t cards_needed, cards_found; /* for the two refusals about too few cards */

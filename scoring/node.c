@@ -27,6 +27,34 @@ static void add_to_pool(struct pool *pool, const struct pool_spec *spec, const s
     model_set_add(&pool->models, model);
 }
 
+static uint8_t kind_number(struct catalog *catalog, const struct kind *kind)
+{
+    for (size_t i = 1; i <= catalog->last_kind; i++)
+        if (memcmp(&catalog->kinds[i], kind, sizeof *kind) == 0)
+            return i;
+    if (catalog->last_kind == MAX_KINDS - 1)
+        return KIND_OTHER;
+    memcpy(&catalog->kinds[++catalog->last_kind], kind, sizeof *kind);
+    return catalog->last_kind;
+}
+
+static void set_kinds(struct node *node, struct catalog *catalog)
+{
+    for (size_t i = 0; i < node->device_count; i++) {
+        struct kind kind = {.device = node->devices[i]};
+        kind.device.card = kind.device.unit = 0;
+        kind.device.free_mib = kind.device.memory_mib;
+        kind.device.free_compute = kind.device.compute;
+        node->devices[i].kind = kind_number(catalog, &kind);
+    }
+    for (size_t i = 0; i < node->pool_count; i++) {
+        struct kind kind = {.pool = node->pools[i]};
+        kind.pool.allocatable = 0;
+        kind.pool.closed = REFUSAL_NONE;
+        node->pools[i].kind = kind_number(catalog, &kind);
+    }
+}
+
 static void free_room(struct node *node)
 {
     inventory_destroy(node->inventory);
@@ -36,7 +64,7 @@ static void free_room(struct node *node)
     free(node->tenants);
 }
 
-void node_set_inventory(struct node *node, struct inventory *inventory, struct model_table *models)
+void node_set_inventory(struct node *node, struct inventory *inventory, struct catalog *catalog)
 {
     struct node old = *node;
     *node = (struct node){.name = old.name, .inventory = inventory, .own_closed = REFUSAL_UNKNOWN_NODE};
@@ -50,7 +78,7 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct m
     }
     for (size_t i = 0; inventory && i < inventory->unit_count; i++) {
         const struct unit *unit = &inventory->units[i];
-        uint8_t model = model_number(models, inventory->cards[unit->card].model);
+        uint8_t model = model_number(&catalog->models, inventory->cards[unit->card].model);
         node->unit_keys[i] = unit->uuid[0] ? key_of(unit->uuid) : 0;
         if (unit->pool >= 0)
             add_to_pool(&node->pools[unit->pool], &inventory->pools[unit->pool], unit, model);
@@ -61,9 +89,10 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct m
                 .model = model,
                 .card = unit->card,
                 .unit = i,
-                .slice = unit->profile[0],
+                .slice = unit->profile[0] != 0,
             };
     }
+    set_kinds(node, catalog);
     node_clear(node);
 }
 
@@ -158,6 +187,8 @@ uint64_t node_fingerprint(const struct node *node)
     int64_t summary[] = {
         node->free_cpu_milli,
         node->free_memory_bytes,
+        node->inventory ? node->inventory->cpu_milli : 0,
+        node->inventory ? node->inventory->memory_bytes : 0,
         node->own_closed | node->cordoned << 8 | node->has_own_pods << 9 | node->has_plugin_pods << 10 |
             node->has_unreadable_pod << 11,
         node->device_count ? key_of_bytes(node->devices, node->device_count * sizeof *node->devices) : 0,

@@ -2,6 +2,10 @@
 #pragma once
 #include "scoring/request.h"
 
+enum {
+    MOST_USERS = 63
+};
+
 /* A card or slice that gpupack hands out itself. */
 struct device {
     int32_t memory_mib, free_mib; /* free amounts are never negative */
@@ -9,9 +13,10 @@ struct device {
     uint8_t model;
     uint8_t card; /* position in inventory.cards */
     uint8_t unit; /* position in inventory.units */
-    bool slice;
-    bool used;
-    bool closed; /* unhealthy, or its card is held under another MIG layout; it then has no free room */
+    uint8_t kind; /* in the catalog */
+    uint8_t slice : 1;
+    uint8_t used : 6;   /* by how many pods, up to MOST_USERS */
+    uint8_t closed : 1; /* unhealthy, or its card is held under another MIG layout; it then has no free room */
 };
 
 /* Seats that a device plugin hands out. Since the kubelet picks the unit, a pool offers what its worst unit does. */
@@ -26,6 +31,26 @@ struct pool {
     uint8_t isolation;
     uint8_t closed; /* enum refusal */
     bool several_replicas;
+    uint8_t kind;     /* in the catalog */
+    uint8_t spare[2]; /* in place of padding, since pools are compared as bytes */
+};
+
+/* Devices or pools that serve the same requests alike: an empty device, or a pool of no size. */
+struct kind {
+    struct device device;
+    struct pool pool; /* used if its resource_key is set */
+};
+
+enum {
+    MAX_KINDS = 256,
+    KIND_OTHER = 0, /* all that arrive once the catalog is full */
+};
+
+/* The models and kinds that a cluster has had. A zeroed struct is empty. */
+struct catalog {
+    struct model_table models;
+    size_t last_kind;
+    struct kind kinds[MAX_KINDS];
 };
 
 /* What a pod holds of one of gpupack's devices or, if seats is above zero, of a plugin resource. */
@@ -74,7 +99,7 @@ struct node {
 #define HOST_UNLIMITED INT64_MAX
 
 /* Takes over the inventory, which may be NULL, and leaves the node empty of pods. */
-void node_set_inventory(struct node *node, struct inventory *inventory, struct model_table *models);
+void node_set_inventory(struct node *node, struct inventory *inventory, struct catalog *catalog);
 /* Room is given back by clearing the node and booking the pods that stay, so that no count can drift. */
 void node_clear(struct node *node);
 void node_book(struct node *node, const struct booking *booking);
@@ -114,7 +139,7 @@ static inline int32_t pool_free(const struct node *node, const struct pool *pool
 /* The device once a pod has taken `load` of it. */
 static inline struct device device_after(struct device device, struct load load)
 {
-    device.used = true;
+    device.used += device.used < MOST_USERS;
     device.free_mib = device.slice ? 0 : MAX(device.free_mib - load.memory_mib, 0);
     device.free_compute = device.slice ? 0 : MAX(device.free_compute - load.compute, 0);
     return device;

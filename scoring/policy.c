@@ -1,7 +1,10 @@
 /* The two plain policies, which look only at how much room is left. */
 #include "scoring/policy.h"
 
+#include <stdlib.h>
+
 #include "scoring/fit.h"
+#include "scoring/pack/pack.h"
 
 /* The share of a device that a later pod could still use. */
 static float free_share(const struct device *device)
@@ -82,11 +85,23 @@ const struct policy policy_spread = {
     .node_cost = spread_node_cost,
 };
 
-const struct policy *policy_named(const char *name)
+struct policy *policy_copy(const struct policy *plain)
 {
-    const struct policy *policies[] = {&policy_best_fit, &policy_spread};
-    for (size_t i = 0; i < ARRAY_LEN(policies); i++)
-        if (strcmp(policies[i]->name, name) == 0)
-            return policies[i];
-    return NULL;
+    return memcpy(NEW(struct policy), plain, sizeof *plain);
+}
+
+struct policy *policy_create(const char *name)
+{
+    const struct policy *plain[] = {&policy_best_fit, &policy_spread};
+    for (size_t i = 0; i < ARRAY_LEN(plain); i++)
+        if (strcmp(plain[i]->name, name) == 0)
+            return policy_copy(plain[i]);
+    return strcmp(name, "pack") == 0 ? pack_create() : NULL;
+}
+
+void policy_destroy(struct policy *policy)
+{
+    if (policy->destroy)
+        policy->destroy(policy);
+    free(policy);
 }

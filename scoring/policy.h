@@ -1,6 +1,6 @@
 /* scoring/policy.h: how places that fit are ranked. Lower costs are better, and a policy never refuses. */
 #pragma once
-#include "scoring/node.h"
+#include "scoring/cluster.h"
 
 struct placement;
 struct policy;
@@ -20,11 +20,25 @@ struct policy {
                          struct load load);
     /* Chooses among nodes. */
     float (*node_cost)(const struct query *query, const struct node *node, const struct placement *placement);
+
+    /* A policy that learns has the rest. Its costs change only in `update`, which then raises the epoch. */
+    uint64_t epoch;
+    /* Once for each pod: when it first asks, or when it is first seen bound. */
+    void (*observe)(struct policy *policy, const struct request *request);
+    /* Once for each bound GPU pod that ends. */
+    void (*depart)(struct policy *policy);
+    /* Before each new pod is ranked. Does a bounded piece of work, if any is due. */
+    void (*update)(struct policy *policy, const struct cluster *cluster);
+    void (*destroy)(struct policy *policy);
 };
 
-#define DEFAULT_POLICY "best-fit"
+#define DEFAULT_POLICY "pack"
+#define POLICY_NAMES "pack, best-fit or spread"
 
 extern const struct policy policy_best_fit, policy_spread;
 
 /* NULL if there is none of that name. */
-const struct policy *policy_named(const char *name);
+struct policy *policy_create(const char *name);
+/* For a policy that does not learn. */
+struct policy *policy_copy(const struct policy *plain);
+void policy_destroy(struct policy *policy);

@@ -81,7 +81,8 @@ void ranker_costs(struct ranker *ranker, const struct cluster *cluster, const st
                   const uint32_t *nodes, size_t count, float *costs)
 {
     uint64_t request_key = key_of_bytes(query->request, sizeof *query->request);
-    uint64_t salt = request_key ^ key_of(query->policy->name);
+    uint64_t salt =
+        XXH3_64bits_withSeed(&request_key, sizeof request_key, key_of(query->policy->name) + query->policy->epoch);
     struct cached_cost *cached = column_for(ranker, request_key, cluster->node_count)->costs;
     float unknown_cost = request_wants_gpu(query->request) ? NO_FIT : 0;
     for (size_t i = 0; i < count; i++) {

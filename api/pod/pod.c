@@ -148,12 +148,14 @@ static int read_demand(const json_t *pod, enum pod_origin origin, struct demand 
     return origin == POD_FROM_CLUSTER ? check_wiring(pod, demand, err) : 0;
 }
 
-/* A bound pod counts by its resources and its record alone: its other annotations no longer matter. */
+/* A bound pod counts by its resources and its record alone: its other annotations only teach the policy. */
 static struct booking read_booking(const json_t *pod, struct demand *demand, struct error *err)
 {
     bool readable = pod_resources_read(pod, demand, err) == 0;
     struct booking booking = request_booking(&demand->request);
     booking.unreadable = !readable || (demand->request.ask_count && record_decode(pod, demand, &booking, err) < 0);
+    struct error unused;
+    (void)read_annotations(pod, demand, &unused);
     return booking;
 }
 
@@ -195,7 +197,7 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
     struct demand *demand = NEW(struct demand);
     if (*out->node_name)
         out->booking = read_booking(tree, demand, &out->problem);
-    else if (read_demand(tree, origin, demand, &out->problem) == 0)
+    if (*out->node_name ? !out->booking.unreadable : read_demand(tree, origin, demand, &out->problem) == 0)
         out->demand = demand;
     out->owner_key = out->booking.owner_key = read_owner(metadata, demand);
     if (!out->demand)

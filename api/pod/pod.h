@@ -23,7 +23,7 @@ struct pod {
     uint64_t owner_key;
     int32_t priority;
     bool finished, terminating;
-    struct demand *demand;  /* for an unbound pod; NULL if it is invalid */
+    struct demand *demand;  /* NULL if it is invalid */
     struct booking booking; /* for a bound pod */
     struct error problem;   /* why it is invalid, or its booking unreadable */
     char made_up_uid[2 * 256];

@@ -24,7 +24,7 @@ struct entry *ledger_pod_offered(struct ledger *ledger, struct pod *pod, int64_t
 struct query ledger_query(const struct ledger *ledger, struct entry *entry)
 {
     struct demand *demand = entry->demand;
-    demand->request.models = models_matching(&ledger->cluster.models, demand->models);
+    demand->request.models = models_matching(&ledger->cluster.catalog.models, demand->models);
     const struct policy *policy = demand->spread ? &policy_spread : ledger->policy;
     return (struct query){policy, &demand->request, policy->reads_tenants ? entry->owner_key : 0};
 }
@@ -61,6 +61,9 @@ void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *
 {
     uint32_t before = entry->state <= POD_HELD ? entry_unbook(ledger, entry) : entry->node;
     if (entry->state == POD_WAITING && entry->demand) {
+        if (!entry->decided && ledger->policy->update)
+            ledger->policy->update(ledger->policy, &ledger->cluster);
+        entry->decided = true;
         struct query query = ledger_query(ledger, entry);
         ranker_costs(ledger->ranker, &ledger->cluster, &query, decision->nodes, decision->count, decision->costs);
         find_best(decision);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-struct ledger *ledger_create(const struct policy *policy, int64_t hold_ms)
+struct ledger *ledger_create(struct policy *policy, int64_t hold_ms)
 {
     struct ledger *ledger = NEW(struct ledger);
     ledger->ranker = ranker_create();
@@ -27,6 +27,7 @@ void ledger_destroy(struct ledger *ledger)
             entry_free(ledger->pods.slots[i].pointer);
     key_map_free(&ledger->pods);
     cluster_free(&ledger->cluster);
+    policy_destroy(ledger->policy);
     ranker_destroy(ledger->ranker);
     free(ledger->sites);
     free(ledger->gained.nodes);
@@ -58,6 +59,10 @@ static struct entry *entry_add(struct ledger *ledger, const struct pod *pod)
     entry->key = key_of(pod->uid);
     entry->node = NO_NODE;
     key_map_add(&ledger->pods, entry->key)->pointer = entry;
+    if (ledger->policy->observe && pod->demand) {
+        pod->demand->request.models = models_matching(&ledger->cluster.catalog.models, pod->demand->models);
+        ledger->policy->observe(ledger->policy, &pod->demand->request);
+    }
     return entry;
 }
 
@@ -102,6 +107,8 @@ static void stop_being_stranger(struct ledger *ledger, struct entry *entry)
 
 void entry_remove(struct ledger *ledger, struct entry *entry)
 {
+    if (entry->state == POD_BOUND && entry->booking.claim_count && ledger->policy->depart)
+        ledger->policy->depart(ledger->policy);
     site_vacated(ledger, entry_unbook(ledger, entry));
     stop_being_stranger(ledger, entry);
     key_map_remove(&ledger->pods, entry->key);

@@ -29,7 +29,7 @@ struct entry {
     int32_t priority;
     uint32_t seen_in_list; /* 0 for a stranger: one that the scheduler has shown us and the cluster has not */
     bool seen_bound, terminating;
-    bool missed_by_list;
+    bool missed_by_list, decided;
     uint64_t ticket;
     int64_t deadline_ms, forget_ms;
     struct entry **queue; /* the one of the ledger's queues that it is in, or NULL */
@@ -56,7 +56,7 @@ struct ledger {
     size_t site_count;
     struct key_map pods;
     struct ranker *ranker;
-    const struct policy *policy;
+    struct policy *policy;
     int64_t hold_ms;
     uint32_t pod_list, node_list; /* how many lists have begun, from 1 */
     uint64_t tickets;
@@ -66,7 +66,8 @@ struct ledger {
     struct node_list gained, being_rechecked;
 };
 
-struct ledger *ledger_create(const struct policy *policy, int64_t hold_ms);
+/* Takes over the policy. */
+struct ledger *ledger_create(struct policy *policy, int64_t hold_ms);
 void ledger_destroy(struct ledger *ledger);
 
 /* Entries stay valid until the next call that changes the ledger. */

@@ -5,7 +5,7 @@
 
 static void set_inventory(struct ledger *ledger, uint32_t node, struct inventory *inventory)
 {
-    node_set_inventory(&ledger->cluster.nodes[node], inventory, &ledger->cluster.models);
+    node_set_inventory(&ledger->cluster.nodes[node], inventory, &ledger->cluster.catalog);
     site_recount(ledger, node);
     site_vacated(ledger, node);
 }

@@ -18,7 +18,7 @@ enum {
 struct settings {
     struct http_address listen;
     const char *kubeconfig, *cluster, *device_prefix;
-    const struct policy *policy;
+    struct policy *policy;
     int64_t hold_ms;
 };
 
@@ -30,7 +30,7 @@ static struct settings read_settings(int argc, char **argv)
         {"listen", "HOST:PORT", &listen, "where to serve; loopback only", 0},
         {"kubeconfig", "FILE", &settings.kubeconfig, "credentials to use in place of the pod's own", 0},
         {"cluster", "FILE", &settings.cluster, "serve these saved nodes and pods, with no Kubernetes", 0},
-        {"policy", "NAME", &policy, "best-fit or spread", 0},
+        {"policy", "NAME", &policy, POLICY_NAMES, 0},
         {"hold-seconds", "N", &hold_seconds, "how long filter keeps room for a pod's bind", 0},
         {"device-prefix", "TEXT", &settings.device_prefix, "goes before each UUID in NVIDIA_VISIBLE_DEVICES", 0},
         {"log-level", "LEVEL", &log_level, "debug, info, warn or error", 0},
@@ -45,9 +45,9 @@ static struct settings read_settings(int argc, char **argv)
         usage_error("--listen %s: %s", listen, err.text);
     if (!settings.listen.loopback)
         usage_error("--listen %s: whoever can call /bind can bind any pod, so use a loopback address", listen);
-    settings.policy = policy_named(policy);
+    settings.policy = policy_create(policy);
     if (!settings.policy)
-        usage_error("--policy must be best-fit or spread, not \"%s\"", policy);
+        usage_error("--policy must be " POLICY_NAMES ", not \"%s\"", policy);
     if (log_set_level(log_level) < 0)
         usage_error("--log-level must be debug, info, warn or error, not \"%s\"", log_level);
     for (const char *at = settings.device_prefix; *at; at++)

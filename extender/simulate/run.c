@@ -38,14 +38,17 @@ static struct demand *copy_demand(const struct demand *original)
     return copy;
 }
 
-static const struct policy *create_policy(const char *name)
+static struct policy *create_policy(const char *name)
 {
-    return strcmp(name, STOCK_POLICY) == 0 ? &policy_stock : policy_named(name);
+    return strcmp(name, STOCK_POLICY) == 0 ? policy_copy(&policy_stock) : policy_create(name);
 }
 
 bool run_knows_policy(const char *name)
 {
-    return create_policy(name);
+    struct policy *policy = create_policy(name);
+    if (policy)
+        policy_destroy(policy);
+    return policy != NULL;
 }
 
 void run_start(struct run *run, const struct workload *workload, const char *policy)

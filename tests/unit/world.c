@@ -110,7 +110,7 @@ int free_mib(const struct ledger *ledger, const char *node, size_t device)
 
 struct ledger *new_ledger(void)
 {
-    return ledger_create(policy_named(DEFAULT_POLICY), HOLD_MS);
+    return ledger_create(policy_create(DEFAULT_POLICY), HOLD_MS);
 }
 
 void end_ledger(struct ledger **ledger)

@@ -1,0 +1,37 @@
+/* scoring/pack/tuning.h: the policy's constants, which are the same for every workload. docs/policy.md explains them.
+ */
+#pragma once
+
+/* Learning. */
+#define WINDOW_PODS 4000.0F    /* older pods fade away */
+#define DRIFT_TO_RELEARN 0.08F /* the share of the mix that must have moved */
+#define HALF_TRUST_PODS 20.0F  /* after so many, what was learnt counts as much as best fit's guess */
+#define TURNOVER_EVENTS 200.0F /* arrivals and departures over which turnover is averaged */
+#define PRICE_TOLERANCE 0.03F  /* smaller changes are not worth losing the cached costs */
+
+/* Leftovers on a card. */
+#define IMPATIENCE 0.006F  /* the chance, at each arrival, that a leftover gets no further offers */
+#define HORIZON_CARDS 0.5F /* adds to it as the cluster's free cards run out */
+#define GUESS_CURVE 0.2F   /* how far below its size best fit's guess puts a small leftover */
+
+/* CPU and memory. */
+#define STARVED_PART 0.9F /* what counts of room that cannot feed even one pod of a class */
+
+/* Scarce room. */
+#define SCARCITY 0.02F /* price for each unit of pressure */
+#define MOST_PRESSURE 5.0F
+#define FULLY_RESTRICTED 0.2F  /* a shape that is shut out of this share of the room exerts all its pressure */
+#define SIZE_PREFERENCE 0.001F /* for each doubling of memory, so that the smaller of two like devices goes first */
+
+/* Room for pods that take several devices. */
+#define BLOCK_PREMIUM 0.1F   /* for each card, once such room is as scarce as its demand */
+#define BLOCK_SAFETY 5.0F    /* spare blocks to keep, in standard deviations of that demand */
+#define CONSOLIDATION 0.002F /* times the square of a node's free cards */
+#define YOUNG_PULL 0.05F /* towards fuller nodes, for each free card, while too few pods were seen to rule them out */
+#define YOUNG_PODS 50.0F
+
+/* At full care, which is when pods come and go or cards differ in size. */
+#define CARE_SCARCITY 1.0F
+#define CARE_TIGHTNESS 0.7F /* for each card's worth that is left beside the pod */
+#define CARE_PINNING 0.7F   /* for putting off the day when the card is empty */
+#define CARE_PULL 0.05F     /* towards fuller nodes, for each card's worth that is free */

@@ -1,0 +1,98 @@
+/* scoring/pack/value.h: what the room on a node is worth, in cards of average size. */
+#pragma once
+#include "scoring/pack/feed.h"
+#include "scoring/pack/fill.h"
+
+/* A device's level is the percentage of it that is free, or LEVEL_EMPTY. */
+enum {
+    LEVEL_EMPTY = 101,
+    LEVELS
+};
+
+/* What has been learnt about one kind of device. */
+struct valuation {
+    float levels_per_mib;
+    float worth; /* of a card's room of this kind, were it not scarce */
+    struct fill fill;
+    struct feed feed;
+};
+
+/* What its room costs now. */
+struct price {
+    float by_level[LEVELS];      /* for each card's room */
+    float premium[FEED_CLASSES]; /* for room that one more multi-device pod of that class could take */
+};
+
+struct tariff {
+    float care; /* from 0 to 1: how much it matters to keep cards and nodes empty, rather than to fill each well */
+    float young_pull;
+    struct valuation kinds[MAX_KINDS];
+    struct price prices[MAX_KINDS];
+};
+
+/* The free room on a node. */
+struct room {
+    float cards;  /* that later pods can be expected to fill */
+    float priced; /* the same, each at its price */
+    float whole;  /* cards that are all free */
+    float cores, gib;
+};
+
+static inline float device_cards(const struct valuation *kind, const struct device *device)
+{
+    if (!device->used || !device->free_compute)
+        return device->free_compute * (1.0F / FULL_COMPUTE);
+    return kind->fill.values ? fill_value(&kind->fill, device) : (float)device->free_mib / device->memory_mib;
+}
+
+static inline int device_level(const struct valuation *kind, const struct device *device)
+{
+    return device->used ? MIN((int)(device->free_mib * kind->levels_per_mib + FILL_SLACK), device->free_compute)
+                        : LEVEL_EMPTY;
+}
+
+static inline float device_value(const struct tariff *tariff, const struct device *device)
+{
+    const struct valuation *kind = &tariff->kinds[device->kind];
+    return device_cards(kind, device) * tariff->prices[device->kind].by_level[device_level(kind, device)];
+}
+
+/* A sign of -1 takes the device out again. */
+static inline void room_add_device(struct room *room, const struct tariff *tariff, const struct device *device,
+                                   float sign)
+{
+    float cards = sign * device_cards(&tariff->kinds[device->kind], device);
+    room->cards += cards;
+    room->priced += sign * device_value(tariff, device);
+    room->whole += device->used || device->slice ? 0 : cards;
+}
+
+static inline void room_add_seats(struct room *room, const struct tariff *tariff, const struct pool *pool, int seats)
+{
+    float cards = seats * seat_cards(pool);
+    room->cards += cards;
+    room->priced += cards * tariff->prices[pool->kind].by_level[LEVEL_EMPTY];
+    room->whole += pool->replicas == 1 ? cards : 0;
+}
+
+struct room room_of(const struct tariff *tariff, const struct node *node);
+
+/* The kind whose view of the workload stands for the whole node. */
+static inline uint8_t node_kind(const struct node *node)
+{
+    return node->device_count ? node->devices[0].kind : node->pool_count ? node->pools[0].kind : KIND_OTHER;
+}
+
+/* The cards that the room's CPU and memory could feed, if all went to pods of one class. */
+static inline float room_feeds(const struct feed *feed, int class, const struct room *room)
+{
+    return MIN(room->cores * feed->cards_per_core[class], room->gib * feed->cards_per_gib[class]);
+}
+
+/* How many multi-device pods of the class the room could take. */
+static inline int room_blocks(const struct feed *feed, int class, const struct room *room)
+{
+    return MIN(room->whole * feed->pods_per_whole[class], room_feeds(feed, class, room) * feed->pods_per_card[class]);
+}
+
+float room_value(const struct tariff *tariff, uint8_t kind, const struct room *room);

@@ -62,6 +62,35 @@ static size_t list_items(const struct uses *uses, float rows_per_mib, struct ite
     return count;
 }
 
+static int item_level(const struct item *item, float levels_per_row)
+{
+    return MIN(MAX((int)(item->rows * levels_per_row + FILL_SLACK), item->compute), FULL_COMPUTE);
+}
+
+/* Small pods ride free where the leftovers that only they could use far outrun their demand. Room kept for them
+ * would then be room wasted, so filling it earns little. */
+static void discount_gluts(struct item *items, size_t count, const struct uses *uses, const float *leftovers,
+                           float levels_per_row)
+{
+    float demand[LEVELS] = {0}, pods = 0, cards = 0;
+    for (size_t i = 0; i < uses->count; i++) {
+        pods += uses->each[i].shape->weight;
+        cards += uses->each[i].shape->weight * uses->each[i].size * shape_devices(uses->each[i].shape);
+    }
+    for (size_t i = 0; i < count; i++)
+        demand[item_level(&items[i], levels_per_row)] += items[i].chance * pods * items[i].size / cards;
+    for (int level = 1; level < LEVELS; level++)
+        demand[level] += demand[level - 1];
+    for (size_t i = 0; i < count; i++) {
+        float room = 0, glut = 0;
+        for (int level = item_level(&items[i], levels_per_row); level <= FULL_COMPUTE; level++) {
+            room += leftovers[level];
+            glut = MAX(glut, room / demand[level]);
+        }
+        items[i].size /= 1 + GLUT_DISCOUNT * glut * glut;
+    }
+}
+
 /* Solves b·v = Σ chance·max(0, size + v(what is left) − v) for one row. The right side is convex and piecewise linear
  * in v, so Newton's method climbs to the answer from below, and the row before is a close start. */
 static void solve_row(float (*values)[FILL_COLUMNS], int row, const struct item *items, size_t count, float impatience)
@@ -98,7 +127,8 @@ static void blend_with_caution(struct fill *fill, const struct device *card, int
     }
 }
 
-size_t fill_solve(struct fill *fill, const struct device *card, const struct uses *uses, float impatience)
+size_t fill_solve(struct fill *fill, const struct device *card, const struct uses *uses, const float *leftovers,
+                  float impatience)
 {
     fill_free(fill);
     fill->rows_per_mib = choose_rows_per_mib(card, uses);
@@ -106,6 +136,7 @@ size_t fill_solve(struct fill *fill, const struct device *card, const struct use
     fill->values = new_array(last_row + 1, sizeof *fill->values);
     struct item *items = new_array(uses->count, sizeof *items);
     size_t count = list_items(uses, fill->rows_per_mib, items);
+    discount_gluts(items, count, uses, leftovers, (float)FULL_COMPUTE / (card->memory_mib * fill->rows_per_mib));
     for (int row = 1; row <= last_row; row++)
         solve_row(fill->values, row, items, count, impatience);
     free(items);

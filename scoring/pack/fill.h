@@ -13,7 +13,8 @@ struct fill {
 };
 
 /* Returns the number of distinct sizes, with which its work grows. */
-size_t fill_solve(struct fill *fill, const struct device *card, const struct uses *uses, float impatience);
+size_t fill_solve(struct fill *fill, const struct device *card, const struct uses *uses, const float *leftovers,
+                  float impatience);
 void fill_free(struct fill *fill);
 
 /* Covers the rounding down of a percentage of memory, and that of floats. */

@@ -94,8 +94,9 @@ static size_t learn_kind(struct pack *pack, const struct catalog *catalog, size_
     const struct kind *kind = &catalog->kinds[number];
     struct valuation *valuation = &pack->tariff.kinds[number];
     struct uses uses = uses_of(kind, &pack->mix);
-    size_t sizes =
-        kind_is_divisible(kind) ? fill_solve(&valuation->fill, &kind->device, &uses, pack->learnt_impatience) : 0;
+    size_t sizes = kind_is_divisible(kind) ? fill_solve(&valuation->fill, &kind->device, &uses, valuation->leftovers,
+                                                        pack->learnt_impatience)
+                                           : 0;
     feed_solve(&valuation->feed, &uses, kind_cards(kind));
     valuation->worth = worth_of(kind, &uses, catalog);
     valuation->levels_per_mib = (float)FULL_COMPUTE / MAX(kind->device.memory_mib, 1);

@@ -43,6 +43,7 @@ struct market {
     float supply[LEVELS];   /* at each level or above */
     float pressure[LEVELS]; /* from the shapes that need just that level */
     float blocks[FEED_CLASSES], block_pressure[FEED_CLASSES];
+    float leftovers[LEVELS], cards_in_use;
     struct price quote;
 };
 
@@ -58,13 +59,17 @@ static void add_supply(struct economy *economy, const struct node *node)
 {
     const struct valuation *kinds = economy->tariff->kinds;
     struct room room = room_of(economy->tariff, node);
-    if (node->cordoned || room.cards <= 0)
+    if (node->cordoned)
         return;
     economy->free_cards += room.cards;
     for (size_t i = 0; i < node->device_count; i++) {
         const struct device *device = &node->devices[i];
         const struct valuation *kind = &kinds[device->kind];
-        economy->markets[device->kind].supply[device_level(kind, device)] += device_cards(kind, device) * kind->worth;
+        struct market *market = &economy->markets[device->kind];
+        int level = device_level(kind, device);
+        market->supply[level] += device_cards(kind, device) * kind->worth;
+        market->leftovers[level] += level * (1.0F / FULL_COMPUTE);
+        market->cards_in_use += device->used != 0;
     }
     for (size_t i = 0; i < node->pool_count; i++) {
         const struct pool *pool = &node->pools[i];
@@ -177,5 +182,9 @@ void prices_set(struct tariff *tariff, const struct cluster *cluster, const stru
         for (size_t i = 1; i <= catalog->last_kind; i++)
             tariff->prices[i] = economy.markets[i].quote;
     }
+    for (size_t i = 1; i <= catalog->last_kind; i++)
+        for (int level = 0; level < LEVELS; level++)
+            tariff->kinds[i].leftovers[level] =
+                economy.markets[i].leftovers[level] / (economy.markets[i].cards_in_use + GLUT_LEAST_CARDS);
     free(economy.markets);
 }

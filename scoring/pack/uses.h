@@ -3,6 +3,12 @@
 #include "scoring/node.h"
 #include "scoring/pack/mix.h"
 
+/* A device's level is the percentage of it that is free, or LEVEL_EMPTY. */
+enum {
+    LEVEL_EMPTY = 101,
+    LEVELS
+};
+
 /* A shape that the kind can serve. */
 struct use {
     const struct shape *shape;

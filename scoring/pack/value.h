@@ -3,16 +3,11 @@
 #include "scoring/pack/feed.h"
 #include "scoring/pack/fill.h"
 
-/* A device's level is the percentage of it that is free, or LEVEL_EMPTY. */
-enum {
-    LEVEL_EMPTY = 101,
-    LEVELS
-};
-
 /* What has been learnt about one kind of device. */
 struct valuation {
     float levels_per_mib;
-    float worth; /* of a card's room of this kind, were it not scarce */
+    float worth;             /* of a card's room of this kind, were it not scarce */
+    float leftovers[LEVELS]; /* room on partly used cards, by level, as a share of the cards in use */
     struct fill fill;
     struct feed feed;
 };

@@ -2,10 +2,6 @@
 #pragma once
 #include "scoring/request.h"
 
-enum {
-    MOST_USERS = 63
-};
-
 /* A card or slice that gpupack hands out itself. */
 struct device {
     int32_t memory_mib, free_mib; /* free amounts are never negative */
@@ -15,8 +11,8 @@ struct device {
     uint8_t unit; /* position in inventory.units */
     uint8_t kind; /* in the catalog */
     uint8_t slice : 1;
-    uint8_t used : 6;   /* by how many pods, up to MOST_USERS */
-    uint8_t closed : 1; /* unhealthy, or its card is held under another MIG layout; it then has no free room */
+    uint8_t used : 1;
+    uint8_t closed : 6; /* unhealthy, or its card is held under another MIG layout; it then has no free room */
 };
 
 /* Seats that a device plugin hands out. Since the kubelet picks the unit, a pool offers what its worst unit does. */
@@ -139,7 +135,7 @@ static inline int32_t pool_free(const struct node *node, const struct pool *pool
 /* The device once a pod has taken `load` of it. */
 static inline struct device device_after(struct device device, struct load load)
 {
-    device.used += device.used < MOST_USERS;
+    device.used = true;
     device.free_mib = device.slice ? 0 : MAX(device.free_mib - load.memory_mib, 0);
     device.free_compute = device.slice ? 0 : MAX(device.free_compute - load.compute, 0);
     return device;

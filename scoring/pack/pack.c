@@ -19,6 +19,7 @@ struct pack {
     size_t learnt_kinds; /* below the catalog's last while they are being learnt again */
     size_t pods_to_survey;
     float learnt_impatience;
+    bool experienced;
     struct tariff tariff;
 };
 
@@ -27,41 +28,44 @@ static const struct tariff *tariff_of(const struct query *query)
     return &((const struct pack *)query->policy)->tariff;
 }
 
-/* A card empties only when its last pod leaves, so a pod delays that less the more there already are. */
-static inline float keeping_cost(const struct tariff *tariff, const struct device *device, const struct device *after)
+static inline bool leaves_it_to_best_fit(const struct query *query)
 {
-    if (device->slice)
-        return 0;
-    float left = device_level(&tariff->kinds[device->kind], after) * (1.0F / FULL_COMPUTE);
-    float pinning = 1.0F / ((1 + device->used) * (2 + device->used));
-    return tariff->care * tariff->prices[device->kind].by_level[LEVEL_EMPTY] *
-               (CARE_PINNING * pinning + CARE_TIGHTNESS * left) +
-           1e-4F * left;
+    return !((const struct pack *)query->policy)->experienced && !query->request->plugin_ask_count;
+}
+
+/* Prefers the tightest card, which lets the others drain. Without care it only breaks ties. */
+static inline float tightness_cost(const struct tariff *tariff, const struct device *after)
+{
+    float left = device_level(&tariff->kinds[after->kind], after) * (1.0F / FULL_COMPUTE);
+    return left * (1e-4F + tariff->care * CARE_TIGHTNESS * tariff->prices[after->kind].by_level[LEVEL_EMPTY]);
 }
 
 static float device_cost(const struct query *query, const struct node *node, const struct device *device,
                          struct load load)
 {
-    (void)node;
+    if (leaves_it_to_best_fit(query))
+        return policy_best_fit.device_cost(query, node, device, load);
     const struct tariff *tariff = tariff_of(query);
     struct device after = device_after(*device, load);
-    return device_value(tariff, device) - device_value(tariff, &after) + keeping_cost(tariff, device, &after);
+    return device_value(tariff, device) - device_value(tariff, &after) + tightness_cost(tariff, &after);
 }
 
 static float node_cost(const struct query *query, const struct node *node, const struct placement *placement)
 {
+    if (leaves_it_to_best_fit(query))
+        return policy_best_fit.node_cost(query, node, placement);
     const struct tariff *tariff = tariff_of(query);
     const struct request *request = query->request;
     struct room before = room_of(tariff, node), after = before;
     after.cores -= request->cpu_milli * 1e-3F;
     after.gib -= request->memory_bytes * 0x1p-30F;
-    float cost = tariff->young_pull * before.cards + tariff->care * CARE_PULL * before.priced;
+    float cost = tariff->care * CARE_PULL * before.priced;
     for (size_t i = 0; i < placement->share_count; i++) {
         const struct device *device = &node->devices[placement->shares[i].device];
         struct device left = device_after(*device, placement->shares[i].load);
         room_add_device(&after, tariff, device, -1);
         room_add_device(&after, tariff, &left, 1);
-        cost += keeping_cost(tariff, device, &left);
+        cost += tightness_cost(tariff, &left);
     }
     for (size_t i = 0; i < request->plugin_ask_count; i++) {
         const struct plugin_ask *ask = &request->plugin_asks[i];
@@ -131,6 +135,10 @@ static void update(struct policy *policy, const struct cluster *cluster)
 {
     struct pack *pack = (struct pack *)policy;
     const struct catalog *catalog = &cluster->catalog;
+    if (!pack->experienced && pack->mix.total >= LEAST_PODS) {
+        pack->experienced = true;
+        policy->epoch++;
+    }
     if (pack->learnt_kinds == catalog->last_kind || pack->learnt_impatience == 0) {
         if (pack->pods_to_survey-- > 0)
             return;

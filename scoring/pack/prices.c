@@ -69,7 +69,7 @@ static void add_supply(struct economy *economy, const struct node *node)
         int level = device_level(kind, device);
         market->supply[level] += device_cards(kind, device) * kind->worth;
         market->leftovers[level] += level * (1.0F / FULL_COMPUTE);
-        market->cards_in_use += device->used != 0;
+        market->cards_in_use += device->used;
     }
     for (size_t i = 0; i < node->pool_count; i++) {
         const struct pool *pool = &node->pools[i];
@@ -170,7 +170,6 @@ void prices_set(struct tariff *tariff, const struct cluster *cluster, const stru
         add_demand(&economy, &mix->shapes[i]);
 
     float care = MIN(2 * MAX(survey->turnover, economy.oversize_demand / economy.demand), 1);
-    float young_pull = YOUNG_PULL * YOUNG_PODS * YOUNG_PODS / (YOUNG_PODS * YOUNG_PODS + mix->total * mix->total);
     float change = fabsf(care - tariff->care);
     for (size_t i = 1; i <= catalog->last_kind; i++)
         change = fmaxf(change, quote(&economy, i, care));
@@ -178,7 +177,6 @@ void prices_set(struct tariff *tariff, const struct cluster *cluster, const stru
     survey->changed = survey->force || change > PRICE_TOLERANCE;
     if (survey->changed) {
         tariff->care = care;
-        tariff->young_pull = young_pull;
         for (size_t i = 1; i <= catalog->last_kind; i++)
             tariff->prices[i] = economy.markets[i].quote;
     }

@@ -1,8 +1,8 @@
-/* scoring/pack/tuning.h: the policy's constants, which are the same for every workload. docs/policy.md explains them.
- */
+/* scoring/pack/tuning.h: the constants of the policy, which are the same for every workload. */
 #pragma once
 
 /* Learning. */
+#define LEAST_PODS 100.0F      /* until so many have been seen, best fit places pods on gpupack's own devices */
 #define WINDOW_PODS 4000.0F    /* older pods fade away */
 #define DRIFT_TO_RELEARN 0.08F /* the share of the mix that must have moved */
 #define HALF_TRUST_PODS 20.0F  /* after so many, what was learnt counts as much as best fit's guess */
@@ -20,7 +20,7 @@
 #define STARVED_PART 0.9F /* what counts of room that cannot feed even one pod of a class */
 
 /* Scarce room. */
-#define SCARCITY 0.005F /* price for each unit of pressure */
+#define SCARCITY 0.03F /* price for each unit of pressure */
 #define MOST_PRESSURE 5.0F
 #define FULLY_RESTRICTED 0.2F  /* a shape that is shut out of this share of the room exerts all its pressure */
 #define SIZE_PREFERENCE 0.001F /* for each doubling of memory, so that the smaller of two like devices goes first */
@@ -29,11 +29,8 @@
 #define BLOCK_PREMIUM 0.1F   /* for each card, once such room is as scarce as its demand */
 #define BLOCK_SAFETY 5.0F    /* spare blocks to keep, in standard deviations of that demand */
 #define CONSOLIDATION 0.002F /* times the square of a node's free cards */
-#define YOUNG_PULL 0.05F /* towards fuller nodes, for each free card, while too few pods were seen to rule them out */
-#define YOUNG_PODS 50.0F
 
 /* At full care, which is when pods come and go or cards differ in size. */
-#define CARE_SCARCITY 1.0F
-#define CARE_TIGHTNESS 0.7F /* for each card's worth that is left beside the pod */
-#define CARE_PINNING 0.7F   /* for putting off the day when the card is empty */
-#define CARE_PULL 0.05F     /* towards fuller nodes, for each card's worth that is free */
+#define CARE_SCARCITY 2.0F
+#define CARE_TIGHTNESS 1.0F /* for each card's worth that is left beside the pod */
+#define CARE_PULL 0.07F     /* towards fuller nodes, for each card's worth that is free */

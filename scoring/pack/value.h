@@ -20,7 +20,6 @@ struct price {
 
 struct tariff {
     float care; /* from 0 to 1: how much it matters to keep cards and nodes empty, rather than to fill each well */
-    float young_pull;
     struct valuation kinds[MAX_KINDS];
     struct price prices[MAX_KINDS];
 };

@@ -45,11 +45,12 @@ UNIT_HELPERS := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/u
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 # Small programs through which pytest drives one part of the library.
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
+BENCH_PROGRAMS := $(BUILD)/gpupack-bench $(BUILD)/gpupack $(BUILD)/gpupack-floor
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*.sh)
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.tools/bin"
 
-.PHONY: all objects programs run test unit pytest lint format bench clean
+.PHONY: all objects programs run test unit pytest lint format bench bench-quick bench-decisions clean
 
 all: $(BUILD)/gpupack
 
@@ -81,6 +82,9 @@ $(BUILD)/gpupack: $(BUILD)/extender/main.o $(BUILD)/libgpupack.a
 $(BUILD)/gpupack-bench: $(call objects,$(wildcard bench/*.c)) $(BUILD)/libgpupack.a
 	$(LINK)
 
+$(BUILD)/gpupack-floor: $(BUILD)/bench/floor/floor.o $(BUILD)/libgpupack.a
+	$(LINK)
+
 $(DRIVERS): %: %.o $(BUILD)/libgpupack.a
 	$(LINK)
 
@@ -90,8 +94,13 @@ $(UNIT_TESTS): %: %.o $(UNIT_HELPERS) $(BUILD)/libgpupack.a
 run: $(BUILD)/gpupack needs-run
 	GPUPACK=$< $(PYTHON) -m scripts.demo --port $(PORT)
 
-bench: $(BUILD)/gpupack-bench $(BUILD)/gpupack
+bench-quick: $(BENCH_PROGRAMS)
+	$^ quick
+
+bench-decisions: $(BENCH_PROGRAMS)
 	$^
+
+bench: bench-decisions
 
 test: all unit
 	$(MAKE) $(SANITIZED) unit

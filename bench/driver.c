@@ -64,6 +64,11 @@ struct label driver_decide(struct driver *driver, struct peer *peer)
     struct span passed = member(peer_call(peer, "POST", "/filter", &driver->offer), field);
     if (passed.length <= strlen("{\"items\":[]}"))
         return winner;
+    /* Like kube-scheduler, it asks for no scores if one node is left. */
+    if (!driver->whole_nodes && !memchr(passed.start, ',', passed.length)) {
+        snprintf(winner.text, sizeof winner.text, "%.*s", (int)passed.length - 4, passed.start + 2);
+        return winner;
+    }
     struct span pod = member((struct span){driver->offer.data, driver->offer.length}, "Pod");
     AUTO_BUFFER body = {0};
     buffer_printf(&body, "{\"Pod\":%.*s,\"%s\":", (int)pod.length, pod.start, field);

@@ -25,7 +25,7 @@ static inline enum refusal device_refusal(const struct request *request, const s
         return REFUSAL_MIN_MEMORY;
     if (device->memory_mib < ask->each.memory_mib || device->compute < ask->each.compute)
         return REFUSAL_TOO_SMALL;
-    return device->closed ? REFUSAL_UNHEALTHY : REFUSAL_NONE;
+    return device->state == DEVICE_CLOSED ? REFUSAL_UNHEALTHY : REFUSAL_NONE;
 }
 
 static inline struct load load_on(const struct ask *ask, const struct device *device)
@@ -44,7 +44,8 @@ static inline bool has_room(const struct device *device, struct load load)
 static inline bool serves(const struct request *request, const struct ask *ask, const struct device *device)
 {
     return has_room(device, ask->each) && has_room(device, load_on(ask, device)) &&
-           !(ask->each.compute == FULL_COMPUTE && device->used) && !device_refusal(request, ask, device);
+           !(ask->each.compute == FULL_COMPUTE && device->state != DEVICE_EMPTY) &&
+           !device_refusal(request, ask, device);
 }
 
 /* Keeps the list sorted by cost, earlier devices first among equals, and no longer than `most`. */
@@ -119,7 +120,6 @@ static size_t list_candidates(const struct search *search, uint8_t ask_index, st
 static bool interchangeable(const struct search *search, uint8_t a, uint8_t b)
 {
     struct device first = search->node->devices[a], second = search->node->devices[b];
-    first.card = second.card;
     first.unit = second.unit;
     return !search->touched[a] && !search->touched[b] && memcmp(&first, &second, sizeof first) == 0;
 }
@@ -338,7 +338,7 @@ struct booking fit_booking(const struct request *request, const struct node *nod
         const struct device *device = &node->devices[placement->shares[i].device];
         *APPEND(booking.claims, booking.claim_count) = (struct claim){
             .key = node->unit_keys[device->unit],
-            .card_key = key_of(node->inventory->cards[device->card].uuid),
+            .card_key = key_of(node->inventory->cards[node_card(node, device)].uuid),
             .load = placement->shares[i].load,
         };
     }

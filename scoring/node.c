@@ -42,7 +42,7 @@ static void set_kinds(struct node *node, struct catalog *catalog)
 {
     for (size_t i = 0; i < node->device_count; i++) {
         struct kind kind = {.device = node->devices[i]};
-        kind.device.card = kind.device.unit = 0;
+        kind.device.unit = 0;
         kind.device.free_mib = kind.device.memory_mib;
         kind.device.free_compute = kind.device.compute;
         node->devices[i].kind = kind_number(catalog, &kind);
@@ -87,7 +87,6 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
                 .memory_mib = unit->memory_mib,
                 .compute = unit->compute,
                 .model = model,
-                .card = unit->card,
                 .unit = i,
                 .slice = unit->profile[0] != 0,
             };
@@ -98,7 +97,7 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
 
 static void set_closed(struct device *device, bool closed)
 {
-    device->closed = closed;
+    device->state = closed ? DEVICE_CLOSED : DEVICE_EMPTY;
     device->free_mib = closed ? 0 : device->memory_mib;
     device->free_compute = closed ? 0 : device->compute;
 }
@@ -119,8 +118,7 @@ void node_clear(struct node *node)
         node->pools[i].used = 0;
     for (size_t i = 0; i < node->device_count; i++) {
         struct device *device = &node->devices[i];
-        device->used = false;
-        set_closed(device, inventory->cards[device->card].health == HEALTH_BAD);
+        set_closed(device, inventory->cards[node_card(node, device)].health == HEALTH_BAD);
     }
 }
 
@@ -137,13 +135,13 @@ static void book_device(struct node *node, const struct claim *claim, uint64_t o
         struct device *device = &node->devices[i];
         if (node->unit_keys[device->unit] == claim->key) {
             *device = device_after(*device, claim->load);
-            add_tenant(node, owner_key, device->card);
+            add_tenant(node, owner_key, node_card(node, device));
             return;
         }
     }
     /* The device is gone. If its card is still here in another MIG layout, the pod may be on any part of it. */
     for (size_t i = 0; i < node->device_count; i++)
-        if (key_of(node->inventory->cards[node->devices[i].card].uuid) == claim->card_key)
+        if (key_of(node->inventory->cards[node_card(node, &node->devices[i])].uuid) == claim->card_key)
             set_closed(&node->devices[i], true);
 }
 

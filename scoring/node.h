@@ -2,17 +2,22 @@
 #pragma once
 #include "scoring/request.h"
 
+enum device_state {
+    DEVICE_EMPTY,
+    DEVICE_USED,
+    DEVICE_CLOSED, /* unhealthy, or its card is held under another MIG layout; it then has no free room */
+};
+
 /* A card or slice that gpupack hands out itself. */
 struct device {
     int32_t memory_mib, free_mib; /* free amounts are never negative */
     uint8_t compute, free_compute;
     uint8_t model;
-    uint8_t card; /* position in inventory.cards */
     uint8_t unit; /* position in inventory.units */
     uint8_t kind; /* in the catalog */
-    uint8_t slice : 1;
-    uint8_t used : 1;
-    uint8_t closed : 6; /* unhealthy, or its card is held under another MIG layout; it then has no free room */
+    bool slice;
+    uint8_t spare; /* in place of padding, since devices are compared as bytes */
+    uint8_t state; /* enum device_state */
 };
 
 /* Seats that a device plugin hands out. Since the kubelet picks the unit, a pool offers what its worst unit does. */
@@ -108,6 +113,12 @@ const struct pool *node_pool(const struct node *node, uint64_t resource_key);
 /* The position in inventory.units of the device with that UUID, or -1. */
 int node_unit(const struct node *node, uint64_t key);
 
+/* The position of the device's card in inventory.cards. */
+static inline int node_card(const struct node *node, const struct device *device)
+{
+    return node->inventory->units[device->unit].card;
+}
+
 /* Why the node's own devices, or one of its pools, take no pod at all; REFUSAL_NONE if they may. */
 static inline enum refusal node_own_closed(const struct node *node)
 {
@@ -135,7 +146,7 @@ static inline int32_t pool_free(const struct node *node, const struct pool *pool
 /* The device once a pod has taken `load` of it. */
 static inline struct device device_after(struct device device, struct load load)
 {
-    device.used = true;
+    device.state = MAX(device.state, DEVICE_USED);
     device.free_mib = device.slice ? 0 : MAX(device.free_mib - load.memory_mib, 0);
     device.free_compute = device.slice ? 0 : MAX(device.free_compute - load.compute, 0);
     return device;

@@ -68,7 +68,7 @@ static float spread_device_cost(const struct query *query, const struct node *no
                                 struct load load)
 {
     (void)load;
-    return 2 * siblings(query, node, device->card) + 1 - free_share(device);
+    return (query->owner_key ? 2 * siblings(query, node, node_card(node, device)) : 0) + 1 - free_share(device);
 }
 
 /* The fewest siblings on the node, then on the card, then the emptiest card and node. */

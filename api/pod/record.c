@@ -30,7 +30,7 @@ static json_t *encode_container(const char *name, size_t ask, const struct node 
             continue;
         const struct device *device = &node->devices[grant->device];
         const struct unit *unit = &node->inventory->units[device->unit];
-        const struct card *card = &node->inventory->cards[device->card];
+        const struct card *card = &node->inventory->cards[unit->card];
         json_array_append_new(devices, json_pack("{s:s, s:s*, s:i, s:i}", "uuid", unit->uuid, "card",
                                                  device->slice ? card->uuid : NULL, "memoryMiB", grant->load.memory_mib,
                                                  "compute", grant->load.compute));

@@ -69,7 +69,7 @@ static void add_supply(struct economy *economy, const struct node *node)
         int level = device_level(kind, device);
         market->supply[level] += device_cards(kind, device) * kind->worth;
         market->leftovers[level] += level * (1.0F / FULL_COMPUTE);
-        market->cards_in_use += device->used;
+        market->cards_in_use += device->state == DEVICE_USED;
     }
     for (size_t i = 0; i < node->pool_count; i++) {
         const struct pool *pool = &node->pools[i];

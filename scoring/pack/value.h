@@ -34,15 +34,16 @@ struct room {
 
 static inline float device_cards(const struct valuation *kind, const struct device *device)
 {
-    if (!device->used || !device->free_compute)
+    if (device->state == DEVICE_EMPTY || !device->free_compute)
         return device->free_compute * (1.0F / FULL_COMPUTE);
     return kind->fill.values ? fill_value(&kind->fill, device) : (float)device->free_mib / device->memory_mib;
 }
 
 static inline int device_level(const struct valuation *kind, const struct device *device)
 {
-    return device->used ? MIN((int)(device->free_mib * kind->levels_per_mib + FILL_SLACK), device->free_compute)
-                        : LEVEL_EMPTY;
+    return device->state != DEVICE_EMPTY
+               ? MIN((int)(device->free_mib * kind->levels_per_mib + FILL_SLACK), device->free_compute)
+               : LEVEL_EMPTY;
 }
 
 static inline float device_value(const struct tariff *tariff, const struct device *device)
@@ -58,7 +59,7 @@ static inline void room_add_device(struct room *room, const struct tariff *tarif
     float cards = sign * device_cards(&tariff->kinds[device->kind], device);
     room->cards += cards;
     room->priced += sign * device_value(tariff, device);
-    room->whole += device->used || device->slice ? 0 : cards;
+    room->whole += device->state != DEVICE_EMPTY || device->slice ? 0 : cards;
 }
 
 static inline void room_add_seats(struct room *room, const struct tariff *tariff, const struct pool *pool, int seats)

@@ -41,7 +41,7 @@ static bool layout_is_legal(const struct request *request, const struct node *no
                 users++;
             }
             if (users && (memory > room->free_mib || compute > room->free_compute || !room->free_compute ||
-                          (alone && (users > 1 || room->used))))
+                          (alone && (users > 1 || room->state != DEVICE_EMPTY))))
                 return false;
         }
     }
@@ -65,7 +65,7 @@ TEST(a_pod_is_placed_exactly_when_some_legal_layout_exists)
         struct device devices[4];
         struct node node = {.devices = devices, .device_count = 1 + below(4), .free_cpu_milli = HOST_UNLIMITED};
         for (int i = 0; i < node.device_count; i++) {
-            devices[i] = (struct device){1000, 1000, 100, 100, .card = i, .unit = i};
+            devices[i] = (struct device){1000, 1000, 100, 100, .unit = i};
             if (below(2))
                 devices[i] = device_after(devices[i], (struct load){100 * (1 + below(6)), 20 * below(6)});
         }

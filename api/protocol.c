@@ -157,6 +157,13 @@ void filter_reply_passing(const struct offer *offer, const float *costs, struct 
     buffer_add_text(out, "}");
 }
 
+void filter_reply_one(const struct offer *offer, size_t position, struct buffer *out)
+{
+    struct offer one = {.count = 1, .nodes = &offer->nodes[position], .whole_nodes = offer->whole_nodes};
+    one.objects = offer->whole_nodes ? &offer->objects[position] : NULL;
+    filter_reply_passing(&one, &(float){0}, out);
+}
+
 /* kube-scheduler uses our text as a format string, which would garble a percent sign. */
 static void add_message(struct buffer *out, const char *message)
 {

@@ -30,6 +30,7 @@ void offer_free(struct offer *offer);
 
 /* Passes the nodes whose cost is not NO_FIT. */
 void filter_reply_passing(const struct offer *offer, const float *costs, struct buffer *out);
+void filter_reply_one(const struct offer *offer, size_t position, struct buffer *out);
 /* Passes none, with a verdict for each. */
 void filter_reply_refusing(const struct offer *offer, const struct verdict *verdicts, struct buffer *out);
 /* Passes none, since the pod itself is at fault. */

@@ -7,6 +7,7 @@
 #include "api/pod/keys.h"
 #include "api/pod/record.h"
 #include "api/pod/resources.h"
+#include "api/pod/scheduling.h"
 
 enum {
     MAX_NAME_LENGTH = 253,
@@ -110,41 +111,13 @@ static int check_wiring(const json_t *pod, const struct demand *demand, struct e
     return 0;
 }
 
-static bool has_preferences(const json_t *spec)
-{
-    static const char *const kinds[] = {"nodeAffinity", "podAffinity", "podAntiAffinity"};
-    size_t i;
-    for (i = 0; i < ARRAY_LEN(kinds); i++)
-        if (json_array_size(tree_get(spec, "affinity", kinds[i], "preferredDuringSchedulingIgnoredDuringExecution")))
-            return true;
-    json_t *constraint;
-    json_array_foreach (tree_get(spec, "topologySpreadConstraints"), i, constraint)
-        if (strcmp(tree_text(constraint, "whenUnsatisfiable"), "ScheduleAnyway") == 0)
-            return true;
-    return false;
-}
-
-static bool tolerates_cordon(const json_t *spec)
-{
-    size_t i;
-    json_t *toleration;
-    json_array_foreach (tree_get(spec, "tolerations"), i, toleration) {
-        const char *key = tree_text(toleration, "key"), *effect = tree_text(toleration, "effect");
-        if ((!*key || strcmp(key, "node.kubernetes.io/unschedulable") == 0) &&
-            (!*effect || strcmp(effect, "NoSchedule") == 0))
-            return true;
-    }
-    return false;
-}
-
 static int read_demand(const json_t *pod, enum pod_origin origin, struct demand *demand, struct error *err)
 {
     if (pod_resources_read(pod, demand, err) < 0 || read_annotations(pod, demand, err) < 0)
         return -1;
     if (demand->request.ask_count && demand->request.plugin_ask_count)
         return error_set(err, "a pod cannot ask for both gpupack.io and nvidia.com resources; keep one kind");
-    demand->has_preferences = has_preferences(tree_get(pod, "spec"));
-    demand->request.tolerates_cordon = tolerates_cordon(tree_get(pod, "spec"));
+    scheduling_read_demand(pod, demand);
     return origin == POD_FROM_CLUSTER ? check_wiring(pod, demand, err) : 0;
 }
 
@@ -195,6 +168,8 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
     }
 
     struct demand *demand = NEW(struct demand);
+    if (!*out->node_name)
+        scheduling_read_status(tree, out);
     if (*out->node_name)
         out->booking = read_booking(tree, demand, &out->problem);
     if (*out->node_name ? !out->booking.unreadable : read_demand(tree, origin, demand, &out->problem) == 0)

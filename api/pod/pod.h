@@ -11,11 +11,20 @@ struct demand {
     char *models;           /* NULL for any */
     char *containers[MAX_ASKS];
     json_t *plugin_record; /* the record's entries for plugin devices, or NULL */
+    uint64_t scheduler_key;
+    uint64_t likeness; /* equal for pods to which kube-scheduler would offer the same nodes; 0 if that can vary */
     bool spread;
     bool has_preferences; /* soft ones, which kube-scheduler scores */
 };
 
 void demand_destroy(struct demand *demand); /* accepts NULL */
+
+enum nomination {
+    NOMINATION_NONE,
+    NOMINATION_FOREIGN,
+    NOMINATION_OURS,
+    NOMINATION_MARK_ONLY, /* ours was cleared or replaced, and the annotation that marked it is left */
+};
 
 /* Strings are borrowed from the tree, and "" if absent. */
 struct pod {
@@ -23,6 +32,8 @@ struct pod {
     uint64_t owner_key;
     int32_t priority;
     bool finished, terminating;
+    bool gated, unschedulable; /* either way kube-scheduler does not have it in its active queue */
+    enum nomination nomination;
     struct demand *demand;  /* NULL if it is invalid */
     struct booking booking; /* for a bound pod */
     struct error problem;   /* why it is invalid, or its booking unreadable */

@@ -10,6 +10,7 @@ struct entry *ledger_pod_offered(struct ledger *ledger, struct pod *pod, int64_t
 {
     ledger_expire(ledger, now_ms);
     struct entry *entry = entry_update(ledger, pod);
+    plan_check_order(ledger, entry);
     if (!entry->seen_in_list) {
         if (entry->among_strangers.prev)
             DL_DELETE2(ledger->strangers, entry, among_strangers.prev, among_strangers.next);
@@ -45,12 +46,21 @@ static void find_best(struct decision *decision)
     }
 }
 
-static void hold(struct ledger *ledger, struct entry *entry, const struct query *query, uint32_t node, int64_t now_ms)
+void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms)
 {
+    if (!entry->decided && ledger->policy->update)
+        ledger->policy->update(ledger->policy, &ledger->cluster);
+    entry->decided = true;
+    plan_review(ledger, entry);
+    struct query query = ledger_query(ledger, entry);
+    ranker_costs(ledger->ranker, &ledger->cluster, &query, decision->nodes, decision->count, decision->costs);
+    find_best(decision);
+
+    uint32_t node = decision->best < decision->count ? decision->nodes[decision->best] : NO_NODE;
     struct placement placement;
-    if (node == NO_NODE || !fit_place(query, &ledger->cluster.nodes[node], &placement))
+    if (node == NO_NODE || !fit_place(&query, &ledger->cluster.nodes[node], &placement))
         return;
-    struct booking booking = fit_booking(query->request, &ledger->cluster.nodes[node], &placement);
+    struct booking booking = fit_booking(query.request, &ledger->cluster.nodes[node], &placement);
     booking.owner_key = entry->owner_key;
     entry_book(ledger, entry, node, booking, POD_HELD);
     entry->deadline_ms = now_ms + ledger->hold_ms;
@@ -61,15 +71,13 @@ void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *
 {
     uint32_t before = entry->state <= POD_HELD ? entry_unbook(ledger, entry) : entry->node;
     if (entry->state == POD_WAITING && entry->demand) {
-        if (!entry->decided && ledger->policy->update)
-            ledger->policy->update(ledger->policy, &ledger->cluster);
-        entry->decided = true;
-        struct query query = ledger_query(ledger, entry);
-        ranker_costs(ledger->ranker, &ledger->cluster, &query, decision->nodes, decision->count, decision->costs);
-        find_best(decision);
-        if (decision->best < decision->count)
-            hold(ledger, entry, &query, decision->nodes[decision->best], now_ms);
-        else
+        entry_hold_best(ledger, entry, decision, now_ms);
+        /* The pod that the scheduler is at comes before every pod that was planned. */
+        if (decision->best == decision->count && ledger->plans.count) {
+            plan_drop_all(ledger);
+            entry_hold_best(ledger, entry, decision, now_ms);
+        }
+        if (decision->best == decision->count)
             entry_enqueue(entry, &ledger->refused);
     } else {
         for (size_t i = 0; i < decision->count; i++)

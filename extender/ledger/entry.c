@@ -29,6 +29,8 @@ void ledger_destroy(struct ledger *ledger)
     cluster_free(&ledger->cluster);
     policy_destroy(ledger->policy);
     ranker_destroy(ledger->ranker);
+    for (size_t i = 0; i < ARRAY_LEN(ledger->plans.offers); i++)
+        free(ledger->plans.offers[i].offered.nodes);
     free(ledger->sites);
     free(ledger->gained.nodes);
     free(ledger->being_rechecked.nodes);
@@ -92,7 +94,10 @@ struct entry *entry_update(struct ledger *ledger, struct pod *pod)
         entry->owner_key = pod->owner_key;
         set_text(&entry->problem, pod->problem.text);
         set_text(&entry->version, pod->version);
+        entry->parked = pod->gated || pod->unschedulable;
+        entry->nomination = pod->nomination;
     }
+    plan_review(ledger, entry);
     return entry;
 }
 
@@ -111,6 +116,7 @@ void entry_remove(struct ledger *ledger, struct entry *entry)
         ledger->policy->depart(ledger->policy);
     site_vacated(ledger, entry_unbook(ledger, entry));
     stop_being_stranger(ledger, entry);
+    plan_set_lane(entry, NULL);
     key_map_remove(&ledger->pods, entry->key);
     entry_free(entry);
 }
@@ -170,6 +176,7 @@ void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struc
     entry->state = state;
     entry->node = node;
     entry->booking = booking;
+    plan_review(ledger, entry);
     DL_APPEND2(ledger->sites[node].pods, entry, on_node.prev, on_node.next);
     node_book(&ledger->cluster.nodes[node], &booking);
     cluster_changed(&ledger->cluster, node);
@@ -186,6 +193,9 @@ uint32_t entry_unbook(struct ledger *ledger, struct entry *entry)
     entry->booking = (struct booking){0};
     entry->state = POD_WAITING;
     entry->node = NO_NODE;
+    ledger->plans.count -= entry->planned;
+    entry->planned = false;
+    plan_review(ledger, entry);
     site_recount(ledger, node);
     return node;
 }

@@ -23,6 +23,17 @@ void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struc
 /* Makes the entry wait, and returns the node that it was on, or NO_NODE. Follow it with site_vacated(). */
 uint32_t entry_unbook(struct ledger *ledger, struct entry *entry);
 
+/* Ranks the nodes for a waiting pod with a demand, and holds room on the best, if any fits. */
+void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms);
+
+/* Puts the entry in the planner's lane that its state calls for, if any. Call after that state changes. */
+void plan_review(struct ledger *ledger, struct entry *entry);
+void plan_set_lane(struct entry *entry, struct entry **lane);
+/* Learns from the pod that the scheduler has come to, if it is not the one expected. */
+void plan_check_order(struct ledger *ledger, const struct entry *entry);
+/* Gives up the room of every planned pod. */
+void plan_drop_all(struct ledger *ledger);
+
 uint32_t site_add(struct ledger *ledger, const char *name);
 void site_recount(struct ledger *ledger, uint32_t node);
 /* Notes that the node may have more room, and forgets it if it is gone and has no pods left. Accepts NO_NODE. */

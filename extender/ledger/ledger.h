@@ -29,11 +29,16 @@ struct entry {
     int32_t priority;
     uint32_t seen_in_list; /* 0 for a stranger: one that the scheduler has shown us and the cluster has not */
     bool seen_bound, terminating;
-    bool missed_by_list, decided;
+    bool missed_by_list;
+    bool decided; /* its nodes have been ranked at least once */
+    bool parked;  /* gated, or found unschedulable */
+    bool planned; /* held before the scheduler has asked */
+    enum nomination nomination;
     uint64_t ticket;
     int64_t deadline_ms, forget_ms;
     struct entry **queue; /* the one of the ledger's queues that it is in, or NULL */
-    struct links in_queue, on_node, among_strangers;
+    struct entry **lane;  /* likewise, for the planner's lanes */
+    struct links in_queue, in_lane, on_node, among_strangers;
     const char *namespace, *name;
     char uid[];
 };
@@ -50,6 +55,21 @@ struct node_list {
     size_t count;
 };
 
+/* The nodes that the scheduler lately offered to a pod, which it would offer to a like one too. */
+struct past_offer {
+    uint64_t likeness;
+    int64_t until_ms;
+    struct node_list offered;
+};
+
+struct plans {
+    size_t most, count; /* of planned pods */
+    uint64_t scheduler_key;
+    struct entry *upcoming;    /* waiting pods, in the order in which kube-scheduler will take them */
+    struct entry *withdrawing; /* pods with a nomination of ours that no longer holds room */
+    struct past_offer offers[8];
+};
+
 struct ledger {
     struct cluster cluster;
     struct site *sites;
@@ -64,6 +84,7 @@ struct ledger {
     struct entry *strangers;
     size_t stranger_count;
     struct node_list gained, being_rechecked;
+    struct plans plans;
 };
 
 /* Takes over the policy. */
@@ -135,6 +156,17 @@ void ledger_bind_in_memory(struct ledger *ledger, const struct ticket *ticket);
 uint32_t ledger_place(struct ledger *ledger, struct pod *pod, struct decision *decision, json_t **annotations);
 /* The next pod whose Binding needs looking into, or NULL. The caller must report an outcome. */
 struct entry *ledger_take_uncertain(struct ledger *ledger, struct ticket *ticket);
+
+/* Planning ahead (plan.c). kube-scheduler skips its pass over all nodes for a pod whose nominated node fits. */
+/* Call after deciding a filter call. */
+void ledger_plan_from(struct ledger *ledger, const struct entry *entry, const struct decision *decision,
+                      int64_t now_ms);
+/* Holds room for the next pod in the queue and returns it, for the caller to nominate; or NULL. */
+struct entry *ledger_plan_next(struct ledger *ledger, int64_t now_ms);
+void ledger_plan_failed(struct ledger *ledger, const char *uid);
+/* The next pod whose nomination the caller must withdraw, or NULL. */
+struct entry *ledger_take_withdrawal(struct ledger *ledger, enum nomination *nomination);
+void ledger_withdrawal_failed(struct ledger *ledger, const char *uid, const char *version, enum nomination nomination);
 
 /* Waiting (waiting.c). */
 void ledger_expire(struct ledger *ledger, int64_t now_ms);

@@ -49,6 +49,7 @@ void ledger_pod_seen(struct ledger *ledger, struct pod *pod)
     /* News that a booked pod is unbound changes nothing, since it may be older than our Binding. */
     struct entry *entry = entry_update(ledger, pod);
     entry_seen(ledger, entry);
+    plan_review(ledger, entry);
     if (*pod->node_name)
         entry_seen_bound(ledger, entry, pod);
 }

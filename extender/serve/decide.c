@@ -14,6 +14,7 @@ struct call {
     struct offer offer;
     struct pod pod;
     struct decision decision;
+    bool has_preferences;
 };
 
 static void call_free(struct call *call)
@@ -31,6 +32,7 @@ static int read_call(const struct service *service, struct span body, struct cal
         return -1;
     if (pod_decode(call->offer.pod, service_origin(service), &call->pod, err) < 0)
         return error_wrap(err, "request field \"Pod\"");
+    call->has_preferences = call->pod.demand && call->pod.demand->has_preferences;
     call->decision = (struct decision){
         .count = call->offer.count,
         .nodes = new_array(call->offer.count, sizeof *call->decision.nodes),
@@ -87,11 +89,16 @@ int serve_filter(struct service *service, const struct http_request *request, st
         if (!entry)
             return -1;
         passes = call.decision.best < call.decision.count;
+        ledger_plan_from(service->ledger, entry, &call.decision, clock_ms());
+        if (service->ledger->plans.upcoming)
+            pthread_cond_signal(&service->plans_due);
         if (!passes)
             verdicts = explain(service->ledger, entry, &call.decision, &problem);
     }
     buffer_reserve(&reply->body, request->body.length);
-    if (passes)
+    if (passes && service->shortlist && !call.has_preferences)
+        filter_reply_one(&call.offer, call.decision.best, &reply->body);
+    else if (passes)
         filter_reply_passing(&call.offer, call.decision.costs, &reply->body);
     else if (verdicts)
         filter_reply_refusing(&call.offer, verdicts, &reply->body);
@@ -107,14 +114,13 @@ int serve_prioritize(struct service *service, const struct http_request *request
     AUTO_CALL call = {0};
     if (read_call(service, request->body, &call, err) < 0)
         return -1;
-    bool has_preferences = call.pod.demand && call.pod.demand->has_preferences;
     {
         LOCK(service);
         if (!decide(service->ledger, &call, err))
             return -1;
     }
     const struct decision *decision = &call.decision;
-    size_t most = has_preferences ? decision->count : SCORES_WITHOUT_PREFERENCES;
+    size_t most = call.has_preferences ? decision->count : SCORES_WITHOUT_PREFERENCES;
     struct score *scores = new_array(most, sizeof *scores);
     size_t count = rank_scores(decision->costs, decision->count, decision->best, most, scores);
     prioritize_reply(&call.offer, scores, count, &reply->body);

@@ -12,6 +12,7 @@ struct pod_ref pod_ref_of(const struct entry *entry)
     snprintf(ref.uid, sizeof ref.uid, "%s", entry->uid);
     snprintf(ref.namespace, sizeof ref.namespace, "%s", entry->namespace);
     snprintf(ref.name, sizeof ref.name, "%s", entry->name);
+    snprintf(ref.version, sizeof ref.version, "%s", entry->version ? entry->version : "");
     return ref;
 }
 

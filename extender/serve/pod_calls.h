@@ -4,7 +4,7 @@
 
 /* A copy of a pod's identity that outlives its entry. */
 struct pod_ref {
-    char uid[512], namespace[256], name[256];
+    char uid[512], namespace[256], name[256], version[64];
 };
 
 struct pod_ref pod_ref_of(const struct entry *entry);

@@ -20,18 +20,23 @@ struct settings {
     const char *kubeconfig, *cluster, *device_prefix;
     struct policy *policy;
     int64_t hold_ms;
+    size_t plan_ahead;
+    bool shortlist;
 };
 
 static struct settings read_settings(int argc, char **argv)
 {
     struct settings settings = {.device_prefix = "runtime.nvidia.com/gpu="};
     const char *listen = "127.0.0.1:8888", *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info";
+    const char *plan_ahead = "64", *shortlist = NULL;
     const struct option_spec options[] = {
         {"listen", "HOST:PORT", &listen, "where to serve; loopback only", 0},
         {"kubeconfig", "FILE", &settings.kubeconfig, "credentials to use in place of the pod's own", 0},
         {"cluster", "FILE", &settings.cluster, "serve these saved nodes and pods, with no Kubernetes", 0},
         {"policy", "NAME", &policy, POLICY_NAMES, 0},
         {"hold-seconds", "N", &hold_seconds, "how long filter keeps room for a pod's bind", 0},
+        {"plan-ahead", "PODS", &plan_ahead, "how many queued pods to nominate nodes for; 0 for none", 0},
+        {"shortlist", NULL, &shortlist, "filter passes only the best node; for the last extender only", 0},
         {"device-prefix", "TEXT", &settings.device_prefix, "goes before each UUID in NVIDIA_VISIBLE_DEVICES", 0},
         {"log-level", "LEVEL", &log_level, "debug, info, warn or error", 0},
     };
@@ -54,6 +59,8 @@ static struct settings read_settings(int argc, char **argv)
         if (!isgraph((unsigned char)*at) || *at == ',')
             usage_error("--device-prefix must be ASCII with no comma or space");
     settings.hold_ms = 1000 * option_number("hold-seconds", hold_seconds, 0, 600);
+    settings.plan_ahead = option_number("plan-ahead", plan_ahead, 0, 1000);
+    settings.shortlist = shortlist;
     return settings;
 }
 
@@ -77,6 +84,7 @@ static int open_cluster(struct service *service, const struct settings *settings
         service->nodes_synced = service->pods_synced = true;
         return cluster_file_load(service->ledger, settings->cluster, err);
     }
+    service->ledger->plans.most = settings->plan_ahead;
     service->kube = kube_client_create(settings->kubeconfig, MAX_API_CALLS, err);
     return service->kube ? 0 : -1;
 }
@@ -93,7 +101,7 @@ static int run(struct service *service, const struct settings *settings, struct 
     if (!server)
         return -1;
     log_info("listening", "address", http_bound_address(server), "version", GPUPACK_VERSION);
-    void *(*const jobs[])(void *) = {keep_house, sync_nodes, sync_pods};
+    void *(*const jobs[])(void *) = {keep_house, sync_nodes, sync_pods, nominate, nominate, nominate, nominate};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 1;
     for (size_t i = 0; i < count; i++)
@@ -104,6 +112,7 @@ static int run(struct service *service, const struct settings *settings, struct 
     sigwait(&stop_signals, &signal_number);
     log_info("stopping");
     service->stopping = true;
+    pthread_cond_broadcast(&service->plans_due);
     if (service->kube)
         kube_client_stop(service->kube);
     http_stop(server);
@@ -118,6 +127,8 @@ int command_serve(int argc, char **argv)
     tune_process();
     struct service service = {
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .plans_due = PTHREAD_COND_INITIALIZER,
+        .shortlist = settings.shortlist,
         .ledger = ledger_create(settings.policy, settings.hold_ms),
         .device_prefix = settings.device_prefix,
     };

@@ -9,9 +9,11 @@
 
 struct service {
     pthread_mutex_t lock; /* guards the ledger, and is never held across an API call */
+    pthread_cond_t plans_due;
     struct ledger *ledger;
     struct kube_client *kube; /* NULL when serving a file */
     const char *device_prefix;
+    bool shortlist;
     atomic_bool nodes_synced, pods_synced, stopping;
 };
 
@@ -50,3 +52,4 @@ http_handler route_request;
 void *sync_nodes(void *service);
 void *sync_pods(void *service);
 void *keep_house(void *service);
+void *nominate(void *service);

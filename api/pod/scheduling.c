@@ -1,0 +1,92 @@
+#include "api/pod/scheduling.h"
+
+#include "api/json/tree.h"
+#include "api/pod/keys.h"
+#include "api/pod/resources.h"
+
+static bool has_preferences(const json_t *spec)
+{
+    static const char *const kinds[] = {"nodeAffinity", "podAffinity", "podAntiAffinity"};
+    size_t i;
+    for (i = 0; i < ARRAY_LEN(kinds); i++)
+        if (json_array_size(tree_get(spec, "affinity", kinds[i], "preferredDuringSchedulingIgnoredDuringExecution")))
+            return true;
+    json_t *constraint;
+    json_array_foreach (tree_get(spec, "topologySpreadConstraints"), i, constraint)
+        if (strcmp(tree_text(constraint, "whenUnsatisfiable"), "ScheduleAnyway") == 0)
+            return true;
+    return false;
+}
+
+static bool tolerates_cordon(const json_t *spec)
+{
+    size_t i;
+    json_t *toleration;
+    json_array_foreach (tree_get(spec, "tolerations"), i, toleration) {
+        const char *key = tree_text(toleration, "key"), *effect = tree_text(toleration, "effect");
+        if ((!*key || strcmp(key, "node.kubernetes.io/unschedulable") == 0) &&
+            (!*effect || strcmp(effect, "NoSchedule") == 0))
+            return true;
+    }
+    return false;
+}
+
+/* Whether the nodes that suit the pod depend on where other pods go. */
+static bool minds_other_pods(const json_t *pod)
+{
+    const json_t *spec = tree_get(pod, "spec"), *container;
+    enum phase phase;
+    for (size_t i = 0; (container = pod_container(pod, i, &phase)); i++)
+        for (size_t port = 0; port < json_array_size(tree_get(container, "ports")); port++)
+            if (tree_get(json_array_get(tree_get(container, "ports"), port), "hostPort"))
+                return true;
+    return tree_get(spec, "affinity", "podAffinity") || tree_get(spec, "affinity", "podAntiAffinity") ||
+           json_array_size(tree_get(spec, "topologySpreadConstraints")) ||
+           json_array_size(tree_get(spec, "resourceClaims"));
+}
+
+static uint64_t likeness(const json_t *pod, const struct demand *demand)
+{
+    static const char *const fields[] = {"schedulerName", "priority", "nodeSelector", "affinity", "tolerations"};
+    if (demand->has_preferences || minds_other_pods(pod))
+        return 0;
+    AUTO_BUFFER traits = {0};
+    buffer_add(&traits, &demand->request, sizeof demand->request);
+    buffer_add_text(&traits, demand->models ? demand->models : "");
+    buffer_add_text(&traits, tree_text(pod, "metadata", "namespace"));
+    for (size_t i = 0; i < ARRAY_LEN(fields); i++)
+        tree_write(tree_get(pod, "spec", fields[i]), &traits);
+    size_t i;
+    json_t *volume;
+    json_array_foreach (tree_get(pod, "spec", "volumes"), i, volume) {
+        if (tree_get(volume, "ephemeral"))
+            return 0;
+        buffer_add_text(&traits, tree_text(volume, "persistentVolumeClaim", "claimName"));
+    }
+    return key_of_bytes(traits.data, traits.length);
+}
+
+void scheduling_read_demand(const json_t *pod, struct demand *demand)
+{
+    demand->has_preferences = has_preferences(tree_get(pod, "spec"));
+    demand->request.tolerates_cordon = tolerates_cordon(tree_get(pod, "spec"));
+    demand->scheduler_key = key_of(tree_text(pod, "spec", "schedulerName"));
+    demand->likeness = likeness(pod, demand);
+}
+
+void scheduling_read_status(const json_t *pod, struct pod *out)
+{
+    out->gated = json_array_size(tree_get(pod, "spec", "schedulingGates"));
+    size_t i;
+    json_t *condition;
+    json_array_foreach (tree_get(pod, "status", "conditions"), i, condition)
+        out->unschedulable |= strcmp(tree_text(condition, "type"), "PodScheduled") == 0 &&
+                              strcmp(tree_text(condition, "reason"), "Unschedulable") == 0;
+
+    const char *nominated = tree_text(pod, "status", "nominatedNodeName");
+    const char *mark = tree_text(pod, "metadata", "annotations", ANNOTATION_NOMINATED);
+    if (*mark)
+        out->nomination = strcmp(mark, nominated) == 0 ? NOMINATION_OURS : NOMINATION_MARK_ONLY;
+    else
+        out->nomination = *nominated ? NOMINATION_FOREIGN : NOMINATION_NONE;
+}

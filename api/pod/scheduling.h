@@ -1,0 +1,8 @@
+/* api/pod/scheduling.h: what a pod tells of how kube-scheduler will treat it. */
+#pragma once
+#include "api/pod/pod.h"
+
+/* The demand's amounts and annotations must have been read. */
+void scheduling_read_demand(const json_t *pod, struct demand *demand);
+/* For a pod that is not bound. */
+void scheduling_read_status(const json_t *pod, struct pod *out);

@@ -81,6 +81,32 @@ static int missing_column(const struct reader *reader, const char *name)
     return error_set(reader->err, "no column \"%s\"; the first line must name the columns", name);
 }
 
+/* Whether at most one character is added, lost or changed, or two neighbours are swapped. */
+static bool is_near(const char *a, const char *b)
+{
+    while (*a && strncasecmp(a, b, 1) == 0)
+        a++, b++;
+    if (!*a || !*b)
+        return strlen(a) + strlen(b) <= 1;
+    bool swapped = strncasecmp(a, b + 1, 1) == 0 && strncasecmp(a + 1, b, 1) == 0 && strcasecmp(a + 2, b + 2) == 0;
+    return swapped || strcasecmp(a + 1, b) == 0 || strcasecmp(a, b + 1) == 0 || strcasecmp(a + 1, b + 1) == 0;
+}
+
+/* Ignoring a misspelt column of models would change every figure. */
+static int refuse_misspelt_models(const struct reader *reader)
+{
+    const char *name = reader->format->columns[COLUMN_MODELS];
+    for (size_t i = 0; i < reader->width; i++) {
+        if (!is_near(field(reader, i), name))
+            continue;
+        AUTO_BUFFER found = {0};
+        buffer_add_quoted(&found, field(reader, i));
+        return error_set(reader->err, "column %s looks like a misspelling of \"%s\"; correct it, or name it otherwise",
+                         found.data, name);
+    }
+    return 0;
+}
+
 static int read_header(struct reader *reader)
 {
     for (size_t i = 0; i < COLUMN_COUNT; i++) {
@@ -92,7 +118,8 @@ static int read_header(struct reader *reader)
             return error_set(reader->err, "there are two columns \"%s\"", name);
     }
     reader->header_width = reader->width;
-    return 0;
+    reader->trace.has_models_column = reader->positions[COLUMN_MODELS] != ABSENT;
+    return reader->trace.has_models_column ? 0 : refuse_misspelt_models(reader);
 }
 
 static int blame_cell(const struct reader *reader, enum column column)

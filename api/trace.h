@@ -18,6 +18,7 @@ struct trace_row {
 struct trace {
     size_t count;
     struct trace_row *rows;
+    bool has_models_column;
 };
 
 enum trace_kind {

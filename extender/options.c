@@ -59,6 +59,7 @@ int options_parse(const struct command_spec *command, int argc, char **argv)
         if (option->letter && option->argument)
             *next_letter++ = ':';
     }
+    bool given[MAX_OPTIONS] = {false};
     for (int code; (code = getopt_long(argc, argv, letters, table, NULL)) != -1;) {
         if (code == 'h') {
             print_help(command);
@@ -67,9 +68,14 @@ int options_parse(const struct command_spec *command, int argc, char **argv)
         if (code == '?' || code == ':')
             usage_error("%s %s; see gpupack %s --help", code == ':' ? "a value must follow" : "unknown option",
                         argv[optind - 1], command->name);
-        for (size_t i = 0; i < command->option_count; i++)
-            if (table[i + 1].val == code)
-                *command->options[i].value = optarg ? optarg : "";
+        for (size_t i = 0; i < command->option_count; i++) {
+            if (table[i + 1].val != code)
+                continue;
+            if (given[i])
+                usage_error("--%s is given twice; see gpupack %s --help", command->options[i].name, command->name);
+            given[i] = true;
+            *command->options[i].value = optarg ? optarg : "";
+        }
     }
     if (!command->operands && optind < argc)
         usage_error("unexpected argument \"%s\"; see gpupack %s --help", argv[optind], command->name);

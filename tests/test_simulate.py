@@ -1,12 +1,15 @@
 """gpupack simulate: figures that can be worked out by hand, its files, and its agreement with serve."""
 
 import json
+import shlex
 import statistics
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
 from bench import replay
+from tests.support.gpupack import gpupack_binary
 from tests.support.process import ROOT
 from tests.test_command_line import run
 
@@ -76,6 +79,74 @@ def test_invalid_pods_are_named_dropped_and_counted(trace):
     assert means(report, "multiGpuAdmittedPercent", 130) == dict.fromkeys(POLICIES, 0)
 
 
+def test_pods_that_fit_no_empty_node_are_counted_and_the_first_is_named(trace):
+    fitting = ["100,100,4,1000,", "200,100,4,1000,T4"]
+    misfits = ["100,100,1,500,B200", "100,100,16,1000,", "100,100,16,1000,", "9000,100,0,0,"]
+    result = run("simulate", *trace(["8000,8000,4,T4"], fitting + misfits))
+    assert result.returncode == 0
+    assert "pods.csv: 4 of 6 pods fit no node even when it is empty" in result.stderr
+    assert "the first is on line 4\n" in result.stderr
+    assert "gpupack:" not in run("simulate", *trace(["8000,8000,4,T4"], fitting)).stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "path"),
+    [("--svg", "nodes.csv"), ("--svg", "pods.json"), ("--svg", "link.svg"), ("--export", ".")],
+)
+def test_outputs_never_overwrite_a_trace(trace, tmp_path, option, path):
+    options = trace(["8000,8000,4,T4"], ["100,100,1,300,"], "pods.json")
+    (tmp_path / "link.svg").symlink_to("nodes.csv")
+    before = {each: each.read_bytes() for each in tmp_path.iterdir()}
+    result = run("simulate", *options, option, tmp_path / path)
+    assert result.returncode == 1
+    assert "it is an input trace" in result.stderr
+    assert {each: each.read_bytes() for each in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("path", ["missing/chart.svg", "."])
+def test_an_unwritable_chart_is_refused_before_anything_is_run_or_written(tmp_path, path):
+    result = run("simulate", *SAMPLE, "--export", tmp_path / "export", "--svg", tmp_path / path)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "cannot write" in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_chart_may_go_in_a_new_export_directory(tmp_path):
+    simulate(*SAMPLE, "--seeds=1", "--export", tmp_path / "new", "--svg", tmp_path / "new/chart.svg")
+    assert {each.name for each in (tmp_path / "new").iterdir()} == {"chart.svg", "cluster.json", "pods.json"}
+
+
+@pytest.mark.parametrize(
+    ("column", "typed", "status", "message"),
+    [
+        *(
+            ("gpu_spec", typed, 1, f'line 1: column "{typed}" looks like a misspelling of "gpu_spec"')
+            for typed in ("gpu_specs", "gpuspec", "GPU-Spec", "gpu_sepc", "gpu__spec")
+        ),
+        ("model", "models", 1, 'misspelling of "model"'),
+        ("gpu_spec", "qos", 0, 'pods.csv: there is no column "gpu_spec"'),
+    ],
+)
+def test_model_constraints_are_never_lost_silently(trace, column, typed, status, message):
+    options = trace(["8000,8000,4,T4"], ["100,100,1,300,T4"])
+    for path in options[1::2]:
+        path.write_text(path.read_text().replace(column, typed))
+    result = run("simulate", *options)
+    assert result.returncode == status
+    assert message in result.stderr
+
+
+def test_the_manuals_examples_run_after_make(tmp_path):
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build/gpupack").symlink_to(ROOT / gpupack_binary())
+    examples = (ROOT / "docs/simulate.md").read_text().split("```")[1].removeprefix("sh\n")
+    for line in examples.splitlines():
+        quick = [*shlex.split(line, comments=True), "--seeds=1", "--policy=best-fit"]
+        subprocess.run(quick, cwd=tmp_path, check=True)
+    assert (tmp_path / "curves.svg").exists()
+
+
 def test_every_row_arrives_once_in_random_order_before_any_is_drawn_again(trace, tmp_path):
     rows = [f"{cpu},100,1,100," for cpu in range(1, 21)]
     export = replay.simulate(tmp_path / "export", "pack", trace(["64000,65536,4,T4"], rows))
@@ -141,6 +212,8 @@ def test_svg_has_a_curve_for_each_policy_in_each_panel_and_keeps_names_as_text(t
         (("--load=100,",), 2, "--load must be a number"),
         (("--load=" + ",".join(map(str, range(1, 18))),), 2, "at most 16"),
         (("--seeds=2.5",), 2, "--seeds must be a whole number"),
+        (("--policy=pack", "--policy", "stock"), 2, "--policy is given twice"),
+        (("--json", "--json"), 2, "--json is given twice"),
         (("--size=0",), 2, "--size must be"),
         (SAMPLE[:2], 2, "both --nodes and --pods"),
         ((*SAMPLE, "--workload=llm"), 2, "not both"),

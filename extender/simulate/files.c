@@ -1,15 +1,20 @@
 #include "extender/simulate/files.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "api/chart.h"
 #include "api/json/tree.h"
 
 /* In the workload's unit, so that a replay can add up what it placed. */
 #define DEMAND_ANNOTATION "internal.gpupack.io/simulated-demand"
+
+#define CLUSTER_FILE "cluster.json"
+#define PODS_FILE "pods.json"
 
 enum {
     ZOOM_MARGIN_PERCENT = 3
@@ -24,6 +29,59 @@ static int close_written(FILE *file, const char *path, struct error *err)
 {
     bool failed = ferror(file);
     return fclose(file) != 0 || failed ? cannot_write(path, err) : 0;
+}
+
+static bool is_same_file(const struct stat *file, const char *path)
+{
+    struct stat other;
+    return path && stat(path, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
+}
+
+static int check_can_create(const char *path, struct error *err)
+{
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return cannot_write(path, err);
+    close(descriptor);
+    unlink(path);
+    return 0;
+}
+
+/* What exists is not opened, since closing a named pipe would end its reader. */
+static int check_output(const struct file_paths *paths, const char *path, struct error *err)
+{
+    struct stat file;
+    if (stat(path, &file) < 0)
+        return check_can_create(path, err);
+    if (is_same_file(&file, paths->nodes) || is_same_file(&file, paths->pods))
+        return error_set(err, "cannot write %s: it is an input trace; choose another path", path);
+    if (S_ISDIR(file.st_mode))
+        return error_set(err, "cannot write %s: it is a directory", path);
+    return access(path, W_OK) < 0 ? cannot_write(path, err) : 0;
+}
+
+static int check_outputs(const struct file_paths *paths, struct error *err)
+{
+    const char *names[] = {CLUSTER_FILE, PODS_FILE};
+    for (size_t i = 0; paths->export && i < ARRAY_LEN(names); i++) {
+        AUTO_BUFFER path = {0};
+        buffer_printf(&path, "%s/%s", paths->export, names[i]);
+        if (check_output(paths, path.data, err) < 0)
+            return -1;
+    }
+    return paths->svg ? check_output(paths, paths->svg, err) : 0;
+}
+
+int files_prepare(const struct file_paths *paths, struct error *err)
+{
+    /* The directory comes first, because the chart's path may lead through it. */
+    bool made = paths->export && mkdir(paths->export, 0777) == 0;
+    if (paths->export && !made && errno != EEXIST)
+        return cannot_write(paths->export, err);
+    int result = check_outputs(paths, err);
+    if (result < 0 && made)
+        rmdir(paths->export);
+    return result;
 }
 
 static void mean_curve(const struct experiment *experiment, size_t policy, double *percents)
@@ -133,12 +191,10 @@ static int write_list(const struct workload *workload, const struct schedule *sc
 
 int files_export(const struct experiment *experiment, const char *directory, struct error *err)
 {
-    if (mkdir(directory, 0777) < 0 && errno != EEXIST)
-        return cannot_write(directory, err);
     const struct workload *workload = experiment->workload;
     struct schedule schedule = schedule_filling(workload, experiment_top_load(experiment), experiment->first_seed);
-    const struct list lists[] = {{"cluster.json", workload->node_count, node_object},
-                                 {"pods.json", schedule.count, pod_object}};
+    const struct list lists[] = {{CLUSTER_FILE, workload->node_count, node_object},
+                                 {PODS_FILE, schedule.count, pod_object}};
     int result = 0;
     for (size_t i = 0; i < ARRAY_LEN(lists) && result == 0; i++)
         result = write_list(workload, &schedule, directory, lists[i], err);

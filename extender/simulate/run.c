@@ -76,6 +76,15 @@ static bool place(struct run *run, const struct shape *shape, const char *name)
     return ledger_place(run->ledger, &pod, &run->decision, NULL) != NO_NODE;
 }
 
+bool run_fits(struct run *run, const struct shape *shape)
+{
+    const char *name = "trial";
+    bool placed = place(run, shape, name);
+    if (ledger_find(run->ledger, name))
+        ledger_pod_gone(run->ledger, name);
+    return placed;
+}
+
 static void count_arrival(struct tally *tally, const struct shape *shape, bool placed)
 {
     tally->arrived += shape->amount;

@@ -24,4 +24,6 @@ bool run_knows_policy(const char *name);
 
 void run_start(struct run *run, const struct workload *workload, const char *policy);
 void run_event(struct run *run, const struct event *event);
+/* Whether such a pod could be placed now. Leaves the cluster as it was, but a policy that learns has seen it. */
+bool run_fits(struct run *run, const struct shape *shape);
 void run_end(struct run *run);

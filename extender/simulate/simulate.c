@@ -115,9 +115,10 @@ static int compare_policies(const struct settings *settings, struct error *err)
     };
     read_policies(&experiment, strdupa(settings->policies));
     read_loads(&experiment, strdupa(settings->loads));
+    const struct file_paths paths = {settings->nodes, settings->pods, settings->svg, settings->export};
     if (load_workload(settings, &workload, err) < 0 ||
         schedule_check(&workload, experiment_top_load(&experiment), experiment.departures, err) < 0 ||
-        (settings->export && files_export(&experiment, settings->export, err) < 0))
+        files_prepare(&paths, err) < 0 || (settings->export && files_export(&experiment, settings->export, err) < 0))
         return -1;
     experiment_run(&experiment);
     int result = print_report(settings, &experiment, err);

@@ -1,8 +1,9 @@
 /* A workload from a trace: managed nodes, and pods that ask for compute. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "api/trace.h"
-#include "extender/simulate/workload.h"
+#include "extender/simulate/run.h"
 #include "scoring/key_map.h"
 
 enum {
@@ -59,6 +60,27 @@ static int add_pods(struct workload *workload, const struct trace *pods, struct 
     return 0;
 }
 
+/* Invalid pods have a warning of their own. */
+static void warn_of_misfits(const struct workload *workload, const struct trace *pods)
+{
+    struct run empty;
+    run_start(&empty, workload, policy_best_fit.name);
+    bool *misfits = new_array(workload->shape_count, sizeof *misfits);
+    for (size_t i = 0; i < workload->shape_count; i++)
+        misfits[i] = workload->shapes[i].demand && !run_fits(&empty, &workload->shapes[i]);
+    run_end(&empty);
+    size_t count = 0, first_line = 0;
+    for (size_t i = 0; i < pods->count; i++)
+        if (misfits[workload->pods[i]] && count++ == 0)
+            first_line = pods->rows[i].line;
+    free(misfits);
+    if (count)
+        fprintf(stderr,
+                "gpupack: %s: %zu of %zu pods fit no node even when it is empty, and will be dropped; "
+                "the first is on line %zu\n",
+                workload->name, count, pods->count, first_line);
+}
+
 int workload_from_trace(struct workload *workload, const char *nodes_path, const char *pods_path, size_t node_count,
                         struct error *err)
 {
@@ -72,5 +94,10 @@ int workload_from_trace(struct workload *workload, const char *nodes_path, const
     add_nodes(workload, &nodes, node_count ? node_count : nodes.count);
     if (!workload->capacity)
         return error_set(err, "%s: the sample of its nodes has no GPU; raise --size", nodes_path);
-    return add_pods(workload, &pods, err);
+    if (add_pods(workload, &pods, err) < 0)
+        return -1;
+    if (!pods.has_models_column)
+        fprintf(stderr, "gpupack: %s: there is no column \"gpu_spec\", so every pod may use any model\n", pods_path);
+    warn_of_misfits(workload, &pods);
+    return 0;
 }

@@ -2,7 +2,7 @@
 # make run      serves the example cluster and places some pods (PORT=8888)
 # make test     runs every test; `make unit` and `make pytest` run one part (PYTEST_ARGS='-k restart')
 # make lint     checks all code; `make format` fixes the layout
-# make bench    measures speed
+# make bench    measures speed and memory; `make bench-quick` is the daily form
 # Each installs what it lacks. V=1 shows commands, WERROR=1 makes warnings fatal, SANITIZE=thread adds a sanitizer.
 
 BUILD ?= build
@@ -50,13 +50,13 @@ SHELL_SCRIPTS := .ci/run $(wildcard scripts/*.sh)
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.tools/bin"
 
-.PHONY: all objects programs run test unit pytest lint format bench bench-quick bench-decisions clean
+.PHONY: all objects programs run test unit pytest lint format bench bench-quick bench-decisions bench-bursts bench-memory clean
 
 all: $(BUILD)/gpupack
 
 objects: $(call objects,$(SOURCES))
 
-programs: $(BUILD)/gpupack $(DRIVERS)
+programs: $(BUILD)/gpupack $(BUILD)/gpupack-floor $(DRIVERS)
 
 needs-%:
 	scripts/install-needs.sh $*
@@ -100,7 +100,16 @@ bench-quick: $(BENCH_PROGRAMS)
 bench-decisions: $(BENCH_PROGRAMS)
 	$^
 
+# One after another, since they would slow each other.
 bench: bench-decisions
+	$(MAKE) bench-bursts
+	$(MAKE) bench-memory
+
+bench-bursts: $(BUILD)/gpupack $(BUILD)/gpupack-floor needs-test
+	GPUPACK=$< $(PYTHON) -m bench.burst --skip-if-missing
+
+bench-memory: $(BUILD)/gpupack needs-run
+	GPUPACK=$< $(PYTHON) -m bench.memory
 
 test: all unit
 	$(MAKE) $(SANITIZED) unit

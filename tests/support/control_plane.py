@@ -17,6 +17,17 @@ def missing_programs() -> list[str]:
     return [name for name in ("etcd", "kube-apiserver", "kube-scheduler", "openssl") if not find_program(name)]
 
 
+def kubeconfig_of(cluster: Json, user: Json) -> Json:
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "test", "user": user}],
+    }
+
+
 class ControlPlane:
     """Runs for the length of a `with` block, keeping its files in `directory`.
 
@@ -58,17 +69,8 @@ class ControlPlane:
 
     def write_kubeconfig(self, path: Path, user: Json | None = None, cluster: Json | None = None) -> Path:
         """By default the administrator's, for this server. `user` and `cluster` replace those entries."""
-        config = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "test",
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-            "clusters": [
-                {"name": "test", "cluster": cluster or {"server": self.url, "certificate-authority": str(self.ca_file)}}
-            ],
-            "users": [{"name": "test", "user": user or {"token": self.tokens["admin"]}}],
-        }
-        path.write_text(json.dumps(config))
+        cluster = cluster or {"server": self.url, "certificate-authority": str(self.ca_file)}
+        path.write_text(json.dumps(kubeconfig_of(cluster, user or {"token": self.tokens["admin"]})))
         return path
 
     def start_api_server(self) -> None:

@@ -1,4 +1,4 @@
-"""A real kube-scheduler, running the configuration that the project ships."""
+"""A real kube-scheduler, running deploy/kube-scheduler.yaml."""
 
 from pathlib import Path
 
@@ -8,11 +8,20 @@ from tests.support.process import ROOT, Process, find_program
 
 
 class Scheduler(Process):
-    """Only the extender's address, the kubeconfig and leader election differ from deploy/kube-scheduler.yaml."""
+    """By default only the extender's address, the kubeconfig and leader election differ from that file."""
 
-    def __init__(self, directory: Path, kubeconfig: Path, extender_port: int, leader_elect: bool = False) -> None:
+    def __init__(
+        self,
+        directory: Path,
+        kubeconfig: Path,
+        extender_port: int,
+        leader_elect: bool = False,
+        extender_binds: bool = True,
+    ) -> None:
         config = yaml.safe_load((ROOT / "deploy/kube-scheduler.yaml").read_text())
         config["extenders"][0]["urlPrefix"] = f"http://127.0.0.1:{extender_port}"
+        if not extender_binds:
+            del config["extenders"][0]["bindVerb"]
         config["clientConnection"]["kubeconfig"] = str(kubeconfig)
         config["leaderElection"]["leaderElect"] = leader_elect
         config_path = directory / "kube-scheduler.yaml"

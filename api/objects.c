@@ -7,6 +7,40 @@
 
 #define MAX_FILE_BYTES ((size_t)2 << 30)
 
+static bool is_unread(struct span key)
+{
+    static const char *const unread[] = {"managedFields", "containerStatuses", "initContainerStatuses", "images"};
+    for (size_t i = 0; i < ARRAY_LEN(unread); i++)
+        if (key.length == strlen(unread[i]) + 2 && span_is(key, unread[i]))
+            return true;
+    return false;
+}
+
+json_t *object_parse(struct span text, struct error *err)
+{
+    AUTO_BUFFER lean = {0};
+    buffer_reserve(&lean, text.length);
+    struct scan scan = scan_of(text);
+    const char *copied = scan.start;
+    struct span key;
+    for (bool inside = scan_enter(&scan, '{'); inside && scan_member(&scan, &key);) {
+        if (!span_is(key, "metadata") && !span_is(key, "status")) {
+            scan_value(&scan);
+            continue;
+        }
+        for (bool within = scan_enter(&scan, '{'); within && scan_member(&scan, &key);) {
+            struct span value = scan_value(&scan);
+            if (value.length && is_unread(key)) {
+                buffer_add(&lean, copied, value.start - copied);
+                buffer_add_text(&lean, "null");
+                copied = value.start + value.length;
+            }
+        }
+    }
+    buffer_add(&lean, copied, text.start + text.length - copied);
+    return span_parse((struct span){lean.data, lean.length}, err);
+}
+
 struct reader {
     object_visitor *visit;
     void *context;
@@ -69,7 +103,7 @@ static int read_text(struct reader *reader, struct span text, struct error *err)
     }
     struct scan scan = scan_of(items);
     for (scan_enter(&scan, '['); scan_element(&scan);) {
-        json_auto_t *tree = span_parse(scan_value(&scan), err);
+        json_auto_t *tree = object_parse(scan_value(&scan), err);
         if (!tree)
             return error_wrap(err, "object %zu", reader->count + 1);
         if (read_tree(reader, tree, "", err) < 0)

@@ -1,8 +1,11 @@
-/* api/objects.h: Kubernetes objects in a file, as kubectl prints them or people type them. */
+/* api/objects.h: Kubernetes objects, as the API server sends them, kubectl prints them or people type them. */
 #pragma once
 #include <jansson.h>
 
-#include "api/base/error.h"
+#include "api/json/scan.h"
+
+/* The tree of one object's JSON text, less the bulky fields that gpupack never reads. The caller owns it. */
+json_t *object_parse(struct span text, struct error *err);
 
 /* Calls `visit` with each object of a JSON or YAML file, looking inside lists, and stops at its first error.
  * Every object has a kind. Errors name the file and the object. */

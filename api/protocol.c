@@ -9,6 +9,8 @@ enum {
     MAX_POD_BYTES = 4 << 20
 }; /* the API server stores nothing larger */
 
+#define NAMES_OPENING "{\"NodeNames\":"
+
 /* Go matches keys in any case, and so clients written against it vary. */
 static bool key_is(struct span key, const char *name)
 {
@@ -16,18 +18,15 @@ static bool key_is(struct span key, const char *name)
            span_is(key, name);
 }
 
-static inline int add_node(struct offer *offer, struct span name, struct error *err)
+static int check_count(const struct offer *offer, struct error *err)
 {
-    if (offer->count == MAX_OFFERED_NODES)
-        return error_set(err, "more than the limit of %d nodes", MAX_OFFERED_NODES);
-    offer->nodes[offer->count++] = (struct offered_node){name, span_key(name)};
-    return 0;
+    return offer->count > MAX_OFFERED_NODES ? error_set(err, "more than the limit of %d nodes", MAX_OFFERED_NODES) : 0;
 }
 
 /* Sized for the shortest entries that could fill the rest of the body. Pages that stay untouched cost nothing. */
 static size_t begin_nodes(struct offer *offer, const struct scan *scan, bool whole_nodes)
 {
-    size_t most = MIN((size_t)(scan->end - scan->at) / 3 + 1, MAX_OFFERED_NODES);
+    size_t most = MIN((size_t)(scan->end - scan->at) / 3 + 2, MAX_OFFERED_NODES + 1);
     free(offer->nodes);
     offer->nodes = must(malloc(most * sizeof *offer->nodes));
     offer->count = 0;
@@ -39,11 +38,9 @@ static int scan_names(struct scan *scan, struct offer *offer, struct error *err)
 {
     if (!scan_enter(scan, '['))
         return 0;
-    begin_nodes(offer, scan, false);
-    while (scan_element(scan))
-        if (add_node(offer, scan_string(scan), err) < 0)
-            return -1;
-    return 0;
+    size_t most = begin_nodes(offer, scan, false);
+    offer->count = scan_keyed_strings(scan, offer->nodes, most);
+    return check_count(offer, err);
 }
 
 /* Consumes an object, and returns the string at metadata.name, or at name once inside metadata. */
@@ -68,9 +65,10 @@ static int scan_items(struct scan *scan, struct offer *offer, struct error *err)
             break;
         if (!name.length)
             return error_set(err, "items[%zu] has no metadata.name", offer->count);
-        if (add_node(offer, name, err) < 0)
+        offer->nodes[offer->count] = (struct keyed_string){name, span_key(name)};
+        offer->objects[offer->count++] = (struct span){start, scan->at - start};
+        if (check_count(offer, err) < 0)
             return -1;
-        offer->objects[offer->count - 1] = (struct span){start, scan->at - start};
     }
     return 0;
 }
@@ -115,6 +113,7 @@ int offer_decode(struct span body, struct offer *out, struct error *err)
         return error_set(err, "request field \"Pod\" is above the limit of %d bytes", MAX_POD_BYTES);
     if (!out->nodes)
         return error_set(err, "the request needs \"NodeNames\" or \"Nodes\"");
+    out->pod_text = pod;
     out->pod = span_parse(pod, err);
     return out->pod ? 0 : error_wrap(err, "request field \"Pod\"");
 }
@@ -141,13 +140,20 @@ static void add_separator(struct buffer *out)
 /* Opens the reply and writes its list of nodes; with no costs, an empty one. */
 static void add_passing(const struct offer *offer, const float *costs, struct buffer *out)
 {
-    buffer_add_text(out, offer->whole_nodes ? "{\"Nodes\":{\"items\":[" : "{\"NodeNames\":[");
+    buffer_add_text(out, offer->whole_nodes ? "{\"Nodes\":{\"items\":[" : NAMES_OPENING "[");
+    /* Which nodes pass is unpredictable, so they are picked out without a branch. */
+    uint32_t *passing = must(malloc((offer->count + 1) * sizeof *passing));
+    size_t count = 0;
     for (size_t i = 0; costs && i < offer->count; i++) {
-        if (costs[i] == NO_FIT)
-            continue;
-        add_separator(out);
-        add_span(out, offer->whole_nodes ? offer->objects[i] : offer->nodes[i].name);
+        passing[count] = i;
+        count += costs[i] < NO_FIT;
     }
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0)
+            buffer_add(out, ",", 1);
+        add_span(out, offer->whole_nodes ? offer->objects[passing[i]] : offer->nodes[passing[i]].text);
+    }
+    free(passing);
     buffer_add_text(out, offer->whole_nodes ? "]}" : "]");
 }
 
@@ -196,7 +202,7 @@ static void add_failures(const struct offer *offer, const struct verdict *verdic
             quoted[refusal].length = 0;
             buffer_add_quoted(&quoted[refusal], reason_text(verdicts[i]).text);
         }
-        add_failure(out, offer->nodes[i].name, &quoted[refusal]);
+        add_failure(out, offer->nodes[i].text, &quoted[refusal]);
     }
     buffer_add_text(out, "}");
     for (size_t i = 0; i < REFUSAL_COUNT; i++)
@@ -218,8 +224,38 @@ void filter_reply_invalid(const struct offer *offer, const char *problem, struct
     add_passing(offer, NULL, out);
     buffer_add_text(out, ",\"FailedAndUnresolvableNodes\":{");
     for (size_t i = 0; i < offer->count; i++)
-        add_failure(out, offer->nodes[i].name, &quoted);
+        add_failure(out, offer->nodes[i].text, &quoted);
     buffer_add_text(out, "}}");
+}
+
+struct sequel sequel_of(const struct offer *offer, const struct buffer *reply)
+{
+    size_t start = strlen(NAMES_OPENING), length = reply->length - start - strlen("}");
+    return (struct sequel){key_of_bytes(offer->pod_text.start, offer->pod_text.length),
+                           key_of_bytes(reply->data + start, length), length};
+}
+
+bool sequel_matches(const struct sequel *sequel, struct span body)
+{
+    struct scan scan = scan_of(body);
+    struct span key;
+    bool same_pod = false, same_names = false;
+    for (bool inside = scan_enter(&scan, '{'); inside && scan_member(&scan, &key);) {
+        if (key_is(key, "NodeNames")) {
+            same_names = (size_t)(scan.end - scan.at) > sequel->names_length &&
+                         key_of_bytes(scan.at, sequel->names_length) == sequel->names_key;
+            if (!same_names)
+                return false;
+            scan.at += sequel->names_length;
+        } else if (key_is(key, "Pod")) {
+            struct span pod = scan_value(&scan);
+            same_pod = key_of_bytes(pod.start, pod.length) == sequel->pod_key;
+        } else if (!key_is(key, "Nodes") || scan_enter(&scan, '{')) {
+            return false;
+        }
+    }
+    struct error unused;
+    return same_pod && same_names && scan_finish(&scan, &unused) == 0;
 }
 
 void prioritize_reply(const struct offer *offer, const struct score *scores, size_t count, struct buffer *out)
@@ -229,7 +265,7 @@ void prioritize_reply(const struct offer *offer, const struct score *scores, siz
     for (size_t i = 0; i < count; i++) {
         add_separator(out);
         buffer_add_text(out, "{\"Host\":");
-        add_span(out, offer->nodes[scores[i].position].name);
+        add_span(out, offer->nodes[scores[i].position].text);
         buffer_add_text(out, ",\"Score\":");
         buffer_add_text(out, numbers[scores[i].score]);
         buffer_add_text(out, "}");

@@ -9,17 +9,13 @@ enum {
     MAX_OFFERED_NODES = 100000
 };
 
-struct offered_node {
-    struct span name; /* with its quotes */
-    uint64_t key;
-};
-
 /* The body of a filter or prioritize call. Spans point into that body. */
 struct offer {
     json_t *pod;
+    struct span pod_text;
     size_t count;
-    struct offered_node *nodes;
-    struct span *objects; /* the whole Nodes, if those were sent in place of names */
+    struct keyed_string *nodes; /* names, with their quotes */
+    struct span *objects;       /* the whole Nodes, if those were sent in place of names */
     bool whole_nodes;
 };
 
@@ -35,6 +31,16 @@ void filter_reply_one(const struct offer *offer, size_t position, struct buffer 
 void filter_reply_refusing(const struct offer *offer, const struct verdict *verdicts, struct buffer *out);
 /* Passes none, since the pod itself is at fault. */
 void filter_reply_invalid(const struct offer *offer, const char *problem, struct buffer *out);
+
+/* Stands for the prioritize call that follows a filter call: the same pod, and the names that passed, to the byte. */
+struct sequel {
+    uint64_t pod_key, names_key;
+    size_t names_length;
+};
+/* From an offer of names, and filter_reply_passing()'s answer to it. */
+struct sequel sequel_of(const struct offer *offer, const struct buffer *reply);
+bool sequel_matches(const struct sequel *sequel, struct span body);
+
 void prioritize_reply(const struct offer *offer, const struct score *scores, size_t count, struct buffer *out);
 /* For filter or bind. An empty message means success. */
 void error_reply(const char *message, struct buffer *out);

@@ -38,7 +38,7 @@ static inline struct load load_on(const struct ask *ask, const struct device *de
 
 static inline bool has_room(const struct device *device, struct load load)
 {
-    return device->free_compute >= MAX(load.compute, 1) && device->free_mib >= load.memory_mib;
+    return (device->free_compute >= MAX(load.compute, 1)) & (device->free_mib >= load.memory_mib);
 }
 
 static inline bool serves(const struct request *request, const struct ask *ask, const struct device *device)
@@ -63,15 +63,23 @@ static inline void offer(struct candidate *list, size_t *count, size_t most, str
 static bool place_one_container(const struct query *query, const struct node *node, struct placement *out)
 {
     const struct ask *ask = &query->request->asks[0];
-    struct candidate best[MAX_CARDS];
-    size_t count = 0;
+    /* Most devices lack the room. They are weeded out with no branch to mispredict. */
+    uint8_t roomy[MAX_DEVICES];
+    size_t roomy_count = 0, count = 0;
     for (size_t i = 0; i < node->device_count; i++) {
-        const struct device *device = &node->devices[i];
+        roomy[roomy_count] = i;
+        roomy_count += has_room(&node->devices[i], ask->each);
+    }
+    if (roomy_count < ask->cards)
+        return false;
+    struct candidate best[MAX_CARDS];
+    for (size_t i = 0; i < roomy_count; i++) {
+        const struct device *device = &node->devices[roomy[i]];
         if (!serves(query->request, ask, device))
             continue;
         struct load load = load_on(ask, device);
-        offer(best, &count, ask->cards,
-              (struct candidate){query->policy->device_cost(query, node, device, load), load, i});
+        float cost = roomy_count > ask->cards ? query->policy->device_cost(query, node, device, load) : 0;
+        offer(best, &count, ask->cards, (struct candidate){cost, load, roomy[i]});
     }
     for (size_t i = 0; i < count; i++) {
         out->grants[i] = (struct grant){.load = best[i].load, .device = best[i].device};

@@ -20,12 +20,18 @@ static inline struct key_slot *key_map_find(const struct key_map *map, uint64_t 
 {
     for (size_t at = key; map->count; at++) {
         struct key_slot *slot = &map->slots[at & (map->capacity - 1)];
-        if (slot->key == key)
-            return slot;
         if (!slot->key)
             break;
+        if (slot->key == key)
+            return slot;
     }
     return NULL;
+}
+
+static inline void key_map_prefetch(const struct key_map *map, uint64_t key)
+{
+    if (map->count)
+        __builtin_prefetch(&map->slots[key & (map->capacity - 1)]);
 }
 
 /* The key's slot, whose value is zero if it is new. */

@@ -195,6 +195,14 @@ uint64_t node_fingerprint(const struct node *node)
     return key_of_bytes(summary, sizeof summary);
 }
 
+bool node_hosts(const struct node *node, uint64_t owner_key)
+{
+    for (size_t i = 0; i < node->tenant_count; i++)
+        if (node->tenants[i].owner_key == owner_key)
+            return true;
+    return false;
+}
+
 const struct pool *node_pool(const struct node *node, uint64_t resource_key)
 {
     for (size_t i = 0; i < node->pool_count; i++)

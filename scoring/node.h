@@ -109,6 +109,7 @@ void node_free(struct node *node);
 /* Equal for nodes on which every request fits alike, tenants aside. */
 uint64_t node_fingerprint(const struct node *node);
 
+bool node_hosts(const struct node *node, uint64_t owner_key);
 const struct pool *node_pool(const struct node *node, uint64_t resource_key);
 /* The position in inventory.units of the device with that UUID, or -1. */
 int node_unit(const struct node *node, uint64_t key);

@@ -45,8 +45,10 @@ static float shares_cost(const struct query *query, const struct node *node, con
 }
 
 /* The tightest device first, then the fullest node. */
-static float best_fit_node_cost(const struct query *query, const struct node *node, const struct placement *placement)
+static float best_fit_node_cost(const struct query *query, const struct node *node, const struct digest *digest,
+                                const struct placement *placement)
 {
+    (void)digest;
     return shares_cost(query, node, placement) + free_cards(node) / 1024;
 }
 
@@ -72,8 +74,10 @@ static float spread_device_cost(const struct query *query, const struct node *no
 }
 
 /* The fewest siblings on the node, then on the card, then the emptiest card and node. */
-static float spread_node_cost(const struct query *query, const struct node *node, const struct placement *placement)
+static float spread_node_cost(const struct query *query, const struct node *node, const struct digest *digest,
+                              const struct placement *placement)
 {
+    (void)digest;
     float crowding = shares_cost(query, node, placement) + 1 / (1 + free_cards(node));
     return siblings(query, node, TENANT_OF_NODE) + crowding / (1 + crowding);
 }

@@ -5,6 +5,11 @@
 struct placement;
 struct policy;
 
+/* What a policy works out about a node whatever the request, so that it can be kept from one request to the next. */
+struct digest {
+    float figures[6];
+};
+
 /* One pod's search for a place. */
 struct query {
     const struct policy *policy;
@@ -19,7 +24,10 @@ struct policy {
     float (*device_cost)(const struct query *query, const struct node *node, const struct device *device,
                          struct load load);
     /* Chooses among nodes. */
-    float (*node_cost)(const struct query *query, const struct node *node, const struct placement *placement);
+    float (*node_cost)(const struct query *query, const struct node *node, const struct digest *digest,
+                       const struct placement *placement);
+    /* May be NULL. */
+    void (*digest)(const struct policy *policy, const struct node *node, struct digest *out);
 
     /* A policy that learns has the rest. Its costs change only in `update`, which then raises the epoch. */
     uint64_t epoch;

@@ -7,14 +7,20 @@
 enum {
     MAX_COLUMNS = 512,
     TWIN_SLOTS = 1024,
+    BATCH_NODES = 128,
 };
 
-/* The tag mixes the query with the node's fingerprint, so nothing is ever invalidated: a stale cost just stops
- * matching. */
+/* A tag mixes the node's fingerprint with all else that the result depends on. So nothing is ever invalidated: a stale
+ * result just stops matching. */
 struct cached_cost {
     uint64_t tag;
     float cost;
 } __attribute__((packed, aligned(4)));
+
+struct cached_digest {
+    uint64_t tag;
+    struct digest digest;
+};
 
 /* One request's cost on each node. */
 struct column {
@@ -28,12 +34,26 @@ struct ranker {
     struct key_map by_request;
     uint64_t uses;
     struct cached_cost twins[TWIN_SLOTS]; /* by tag, so that equal nodes are scored once */
+    struct cached_digest *digests;
+    size_t digest_count;
 };
+
+static inline float cost_on(const struct query *query, const struct node *node, struct cached_digest *cached,
+                            uint64_t tag)
+{
+    struct placement placement;
+    if (!fit_place(query, node, &placement))
+        return NO_FIT;
+    if (query->policy->digest && cached->tag != tag) {
+        query->policy->digest(query->policy, node, &cached->digest);
+        cached->tag = tag;
+    }
+    return query->policy->node_cost(query, node, &cached->digest, &placement);
+}
 
 float rank_node(const struct query *query, const struct node *node)
 {
-    struct placement placement;
-    return fit_place(query, node, &placement) ? query->policy->node_cost(query, node, &placement) : NO_FIT;
+    return cost_on(query, node, &(struct cached_digest){0}, 1);
 }
 
 struct ranker *ranker_create(void)
@@ -46,6 +66,7 @@ void ranker_destroy(struct ranker *ranker)
     for (size_t i = 0; i < MAX_COLUMNS; i++)
         free(ranker->columns[i].costs);
     key_map_free(&ranker->by_request);
+    free(ranker->digests);
     free(ranker);
 }
 
@@ -56,6 +77,16 @@ static struct column *oldest_column(struct ranker *ranker)
         if (ranker->columns[i].last_use < oldest->last_use)
             oldest = &ranker->columns[i];
     return oldest;
+}
+
+/* A cache with a slot for each node. It starts afresh when the cluster outgrows it. */
+static void *cover(void *cache, size_t *length, size_t node_count, size_t size)
+{
+    if (*length >= node_count)
+        return cache;
+    free(cache);
+    *length = node_count + node_count / 16;
+    return new_array(*length, size);
 }
 
 static struct column *column_for(struct ranker *ranker, uint64_t request_key, size_t node_count)
@@ -69,39 +100,79 @@ static struct column *column_for(struct ranker *ranker, uint64_t request_key, si
         column->request_key = request_key;
     }
     column->last_use = ++ranker->uses;
-    if (column->length < node_count) {
-        free(column->costs);
-        column->length = node_count + node_count / 16;
-        column->costs = new_array(column->length, sizeof *column->costs);
-    }
+    column->costs = cover(column->costs, &column->length, node_count, sizeof *column->costs);
     return column;
+}
+
+/* One call's view of the caches. */
+struct pass {
+    struct ranker *ranker;
+    const struct cluster *cluster;
+    const struct query *query;
+    struct cached_cost *costs;
+    uint64_t policy_salt, salt;
+};
+
+static float refresh(const struct pass *pass, uint32_t node)
+{
+    uint64_t fingerprint = pass->cluster->fingerprints[node], tag = fingerprint + pass->salt;
+    struct cached_cost *twin = &pass->ranker->twins[tag % TWIN_SLOTS];
+    if (twin->tag != tag)
+        *twin = (struct cached_cost){tag, cost_on(pass->query, &pass->cluster->nodes[node],
+                                                  &pass->ranker->digests[node], fingerprint + pass->policy_salt)};
+    pass->costs[node] = *twin;
+    return twin->cost;
+}
+
+/* Finds the stale costs first and without branches, so that the nodes behind them can be fetched ahead of use. */
+static void rank_batch(const struct pass *pass, const uint32_t *nodes, size_t count, float *costs)
+{
+    const struct cluster *cluster = pass->cluster;
+    uint16_t stale[BATCH_NODES];
+    size_t stale_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (nodes[i] == NO_NODE) {
+            costs[i] = request_wants_gpu(pass->query->request) ? NO_FIT : 0;
+            continue;
+        }
+        costs[i] = pass->costs[nodes[i]].cost;
+        stale[stale_count] = i;
+        stale_count += pass->costs[nodes[i]].tag != cluster->fingerprints[nodes[i]] + pass->salt;
+    }
+    for (size_t i = 0; i < stale_count; i++) {
+        __builtin_prefetch(&cluster->nodes[nodes[stale[i]]]);
+        __builtin_prefetch(&pass->ranker->digests[nodes[stale[i]]]);
+    }
+    for (size_t i = 0; i < stale_count; i++) {
+        const struct node *node = &cluster->nodes[nodes[stale[i]]];
+        const char *room = node->devices ? (const char *)node->devices : (const char *)node->pools;
+        for (size_t line = 0; room && line <= MIN(node->device_count / 4, 2); line++)
+            __builtin_prefetch(room + 64 * line);
+    }
+    for (size_t i = 0; i < stale_count; i++)
+        costs[stale[i]] = refresh(pass, nodes[stale[i]]);
 }
 
 void ranker_costs(struct ranker *ranker, const struct cluster *cluster, const struct query *query,
                   const uint32_t *nodes, size_t count, float *costs)
 {
+    const struct policy *policy = query->policy;
     uint64_t request_key = key_of_bytes(query->request, sizeof *query->request);
-    uint64_t salt =
-        XXH3_64bits_withSeed(&request_key, sizeof request_key, key_of(query->policy->name) + query->policy->epoch);
-    struct cached_cost *cached = column_for(ranker, request_key, cluster->node_count)->costs;
-    float unknown_cost = request_wants_gpu(query->request) ? NO_FIT : 0;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t node = nodes[i];
-        if (node == NO_NODE) {
-            costs[i] = unknown_cost;
-        } else if (query->owner_key) { /* fingerprints leave tenants out */
-            costs[i] = rank_node(query, &cluster->nodes[node]);
-        } else {
-            uint64_t tag = cluster->fingerprints[node] + salt;
-            if (cached[node].tag != tag) {
-                struct cached_cost *twin = &ranker->twins[tag % TWIN_SLOTS];
-                if (twin->tag != tag)
-                    *twin = (struct cached_cost){tag, rank_node(query, &cluster->nodes[node])};
-                cached[node] = *twin;
-            }
-            costs[i] = cached[node].cost;
-        }
-    }
+    struct query alone = {policy, query->request, 0};
+    struct pass pass = {ranker, cluster, &alone, column_for(ranker, request_key, cluster->node_count)->costs, 0, 0};
+    pass.policy_salt = XXH3_64bits_withSeed(&policy->epoch, sizeof policy->epoch, key_of(policy->name));
+    pass.salt = pass.policy_salt ^ request_key;
+    ranker->digests = cover(ranker->digests, &ranker->digest_count, cluster->node_count, sizeof *ranker->digests);
+    /* The column has gone cold since its shape was last seen, and one sweep is cheaper than many scattered misses. */
+    for (size_t i = 0; count > cluster->node_count / 4 && i < cluster->node_count; i += 64 / sizeof *pass.costs)
+        __builtin_prefetch(&pass.costs[i], 0, 2);
+    for (size_t first = 0; first < count; first += BATCH_NODES)
+        rank_batch(&pass, nodes + first, MIN(count - first, BATCH_NODES), costs + first);
+
+    /* Fingerprints leave tenants out, so the cache knows only the costs for a pod with no siblings. */
+    for (size_t i = 0; query->owner_key && i < count; i++)
+        if (nodes[i] != NO_NODE && costs[i] != NO_FIT && node_hosts(&cluster->nodes[nodes[i]], query->owner_key))
+            costs[i] = rank_node(query, &cluster->nodes[nodes[i]]);
 }
 
 static int by_cost(const void *first, const void *second)

@@ -152,6 +152,28 @@ bool scan_member(struct scan *scan, struct span *key)
     return take(scan, ':') || fail(scan, "a colon");
 }
 
+__attribute__((flatten)) size_t scan_keyed_strings(struct scan *scan, struct keyed_string *out, size_t most)
+{
+    size_t count = 0;
+    while (count < most && scan_element(scan)) {
+        struct span text = scan_string(scan);
+        out[count++] = (struct keyed_string){text, span_key(text)};
+
+        /* The usual run of plain strings, with nothing but a comma and perhaps a space between them. */
+        const char *at = scan->at, *end = scan->end;
+        while (count < most && end - at > 3 && *at == ',') {
+            const char *opening = at + 1 + (at[1] == ' '), *closing = find_special(opening + 1, end);
+            if (*opening != '"' || closing == end || *closing != '"')
+                break;
+            at = closing + 1;
+            out[count++] =
+                (struct keyed_string){{opening, at - opening}, key_of_bytes(opening + 1, closing - opening - 1)};
+        }
+        scan->at = at;
+    }
+    return count;
+}
+
 static void skip_value(struct scan *scan, int depth)
 {
     char first = peek(scan);

@@ -33,6 +33,13 @@ bool scan_element(struct scan *scan);
 struct span scan_value(struct scan *scan);
 struct span scan_string(struct scan *scan);
 
+struct keyed_string {
+    struct span text;
+    uint64_t key; /* span_key() of it */
+};
+/* Consumes the elements of an array of strings that was just entered, up to `most` of them. Returns how many. */
+size_t scan_keyed_strings(struct scan *scan, struct keyed_string *out, size_t most);
+
 /* Checks that nothing follows and that there was no fault. The error gives the line and column. */
 int scan_finish(struct scan *scan, struct error *err);
 

@@ -49,8 +49,10 @@ static struct entry *decide(struct ledger *ledger, struct call *call, struct err
         return NULL;
     int64_t now_ms = clock_ms();
     struct entry *entry = ledger_pod_offered(ledger, &call->pod, now_ms);
-    for (size_t i = 0; i < call->offer.count; i++)
+    for (size_t i = 0; i < call->offer.count; i++) {
+        key_map_prefetch(&ledger->cluster.by_name, call->offer.nodes[MIN(i + 16, call->offer.count - 1)].key);
         call->decision.nodes[i] = cluster_find(&ledger->cluster, call->offer.nodes[i].key);
+    }
     ledger_decide(ledger, entry, &call->decision, now_ms);
     return entry;
 }
@@ -74,6 +76,45 @@ static struct verdict *explain(struct ledger *ledger, struct entry *entry, const
     return verdicts;
 }
 
+static void write_scores(const struct call *call, struct buffer *out)
+{
+    const struct decision *decision = &call->decision;
+    size_t most = call->has_preferences ? decision->count : SCORES_WITHOUT_PREFERENCES;
+    struct score *scores = new_array(most, sizeof *scores);
+    size_t count = rank_scores(decision->costs, decision->count, decision->best, most, scores);
+    prioritize_reply(&call->offer, scores, count, out);
+    free(scores);
+}
+
+static void prepare_scores(struct service *service, const struct call *call, const struct buffer *filter_reply,
+                           struct ready_scores ready)
+{
+    ready.sequel = sequel_of(&call->offer, filter_reply);
+    write_scores(call, &ready.reply);
+    LOCK(service);
+    buffer_free(&service->ready_scores.reply);
+    service->ready_scores = ready;
+}
+
+static bool use_ready_scores(struct service *service, struct span body, struct buffer *out)
+{
+    struct sequel sequel;
+    {
+        LOCK(service);
+        const struct ready_scores *ready = &service->ready_scores;
+        const struct key_slot *slot = key_map_find(&service->ledger->pods, ready->pod_key);
+        const struct entry *entry = slot ? slot->pointer : NULL;
+        if (!entry || entry->state != POD_HELD || entry->node != ready->node ||
+            entry->deadline_ms != ready->hold_deadline_ms)
+            return false;
+        sequel = ready->sequel;
+        buffer_add(out, ready->reply.data, ready->reply.length);
+    }
+    if (!sequel_matches(&sequel, body))
+        out->length = 0;
+    return out->length > 0;
+}
+
 int serve_filter(struct service *service, const struct http_request *request, struct http_reply *reply,
                  struct error *err)
 {
@@ -81,29 +122,33 @@ int serve_filter(struct service *service, const struct http_request *request, st
     if (read_call(service, request->body, &call, err) < 0)
         return -1;
     struct verdict *verdicts = NULL;
+    struct ready_scores ready;
     struct error problem;
-    bool passes;
     {
         LOCK(service);
         struct entry *entry = decide(service->ledger, &call, err);
         if (!entry)
             return -1;
-        passes = call.decision.best < call.decision.count;
+        ready =
+            (struct ready_scores){.pod_key = entry->key, .hold_deadline_ms = entry->deadline_ms, .node = entry->node};
         ledger_plan_from(service->ledger, entry, &call.decision, clock_ms());
         if (service->ledger->plans.upcoming)
             pthread_cond_signal(&service->plans_due);
-        if (!passes)
+        if (call.decision.best == call.decision.count)
             verdicts = explain(service->ledger, entry, &call.decision, &problem);
     }
     buffer_reserve(&reply->body, request->body.length);
-    if (passes && service->shortlist && !call.has_preferences)
-        filter_reply_one(&call.offer, call.decision.best, &reply->body);
-    else if (passes)
-        filter_reply_passing(&call.offer, call.decision.costs, &reply->body);
-    else if (verdicts)
+    if (verdicts) {
         filter_reply_refusing(&call.offer, verdicts, &reply->body);
-    else
+    } else if (call.decision.best == call.decision.count) {
         filter_reply_invalid(&call.offer, problem.text, &reply->body);
+    } else if (service->shortlist && !call.has_preferences) {
+        filter_reply_one(&call.offer, call.decision.best, &reply->body);
+    } else {
+        filter_reply_passing(&call.offer, call.decision.costs, &reply->body);
+        if (!call.offer.whole_nodes)
+            prepare_scores(service, &call, &reply->body, ready);
+    }
     free(verdicts);
     return 0;
 }
@@ -111,6 +156,8 @@ int serve_filter(struct service *service, const struct http_request *request, st
 int serve_prioritize(struct service *service, const struct http_request *request, struct http_reply *reply,
                      struct error *err)
 {
+    if (use_ready_scores(service, request->body, &reply->body))
+        return 0;
     AUTO_CALL call = {0};
     if (read_call(service, request->body, &call, err) < 0)
         return -1;
@@ -119,11 +166,6 @@ int serve_prioritize(struct service *service, const struct http_request *request
         if (!decide(service->ledger, &call, err))
             return -1;
     }
-    const struct decision *decision = &call.decision;
-    size_t most = call.has_preferences ? decision->count : SCORES_WITHOUT_PREFERENCES;
-    struct score *scores = new_array(most, sizeof *scores);
-    size_t count = rank_scores(decision->costs, decision->count, decision->best, most, scores);
-    prioritize_reply(&call.offer, scores, count, &reply->body);
-    free(scores);
+    write_scores(&call, &reply->body);
     return 0;
 }

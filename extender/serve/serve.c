@@ -137,6 +137,7 @@ int command_serve(int argc, char **argv)
     if (failed)
         log_error("cannot start", "error", err.text);
     kube_client_destroy(service.kube);
+    buffer_free(&service.ready_scores.reply);
     ledger_destroy(service.ledger);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

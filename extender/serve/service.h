@@ -4,13 +4,24 @@
 #include <stdatomic.h>
 
 #include "api/kube/client.h"
+#include "api/protocol.h"
 #include "extender/ledger/ledger.h"
 #include "extender/serve/http.h"
 
+/* The answer to the prioritize call that is about to follow the latest filter call. */
+struct ready_scores {
+    struct sequel sequel;
+    uint64_t pod_key;
+    int64_t hold_deadline_ms; /* tells that the hold is still the one that filter made */
+    uint32_t node;
+    struct buffer reply;
+};
+
 struct service {
-    pthread_mutex_t lock; /* guards the ledger, and is never held across an API call */
+    pthread_mutex_t lock; /* guards the next three, and is never held across an API call */
     pthread_cond_t plans_due;
     struct ledger *ledger;
+    struct ready_scores ready_scores;
     struct kube_client *kube; /* NULL when serving a file */
     const char *device_prefix;
     bool shortlist;

@@ -3,12 +3,13 @@
 #include "api/json/tree.h"
 #include "api/kube/watch.h"
 #include "api/node/node.h"
+#include "api/objects.h"
 #include "extender/serve/service.h"
 
 static json_t *parse(struct span object)
 {
     struct error err;
-    json_t *tree = span_parse(object, &err);
+    json_t *tree = object_parse(object, &err);
     if (!tree)
         log_error("object cannot be read", "error", err.text);
     return tree;

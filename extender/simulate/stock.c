@@ -16,8 +16,10 @@ static float requested_share(int64_t allocatable, int64_t free, int64_t wanted)
 }
 
 /* What LeastAllocated and BalancedAllocation, of equal weight, each take off a full score. Neither looks at GPUs. */
-static float stock_node_cost(const struct query *query, const struct node *node, const struct placement *placement)
+static float stock_node_cost(const struct query *query, const struct node *node, const struct digest *digest,
+                             const struct placement *placement)
 {
+    (void)digest;
     (void)placement;
     const struct inventory *inventory = node->inventory;
     float cpu = requested_share(inventory->cpu_milli, node->free_cpu_milli, query->request->cpu_milli);

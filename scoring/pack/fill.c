@@ -1,12 +1,13 @@
 #include "scoring/pack/fill.h"
 #include "scoring/pack/tuning.h"
+#include "scoring/pack/vector.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 enum {
     MAX_ROWS = 160,
-    NEWTON_STEPS = 4
+    NEWTON_STEPS = 3
 };
 
 struct item {
@@ -93,26 +94,29 @@ static void discount_gluts(struct item *items, size_t count, const struct uses *
 
 /* Solves b·v = Σ chance·max(0, size + v(what is left) − v) for one row. The right side is convex and piecewise linear
  * in v, so Newton's method climbs to the answer from below, and the row before is a close start. */
-static void solve_row(float (*values)[FILL_COLUMNS], int row, const struct item *items, size_t count, float impatience)
+VECTORISED static void solve_row(float (*values)[FILL_COLUMNS], int row, const struct item *items, size_t count,
+                                 float impatience)
 {
-    float *value = values[row];
+    /* Wide enough that an item's last vector may run over. */
+    float value[FILL_COLUMNS + LANES] = {0};
     memcpy(value, values[row - 1], sizeof values[row]);
     for (int step = 0; step < NEWTON_STEPS; step++) {
-        float gain[FILL_COLUMNS] = {0}, chance[FILL_COLUMNS] = {0};
+        float gain[FILL_COLUMNS + LANES] = {0}, chance[FILL_COLUMNS + LANES] = {0};
         for (const struct item *item = items; item < items + count; item++) {
             if (item->rows > row)
                 continue;
             const float *left = values[row - item->rows];
-            for (int compute = MAX(item->compute, 1); compute <= FULL_COMPUTE; compute++) {
-                float taking = item->size + left[compute - item->compute];
-                float taken = taking > value[compute] ? item->chance : 0;
-                gain[compute] += taken * taking;
-                chance[compute] += taken;
+            for (int at = item->compute; at <= FULL_COMPUTE; at += LANES) {
+                lanes taking = item->size + LANES_AT(&left[at - item->compute]), none = {0};
+                lanes taken = LANES_PICK(taking > LANES_AT(&value[at]), none + item->chance, none);
+                LANES_AT(&gain[at]) += taken * taking;
+                LANES_AT(&chance[at]) += taken;
             }
         }
-        for (int compute = 0; compute < FILL_COLUMNS; compute++)
+        for (int compute = 1; compute <= FULL_COMPUTE; compute++)
             value[compute] = gain[compute] / (impatience + chance[compute]);
     }
+    memcpy(values[row], value, sizeof values[row]);
 }
 
 /* With nothing known, a leftover is worth less than its size, and more so the smaller it is. That is best fit. */

@@ -50,16 +50,34 @@ static float device_cost(const struct query *query, const struct node *node, con
     return device_value(tariff, device) - device_value(tariff, &after) + tightness_cost(tariff, &after);
 }
 
-static float node_cost(const struct query *query, const struct node *node, const struct placement *placement)
+/* The digest of a node. */
+struct worth {
+    struct room room;
+    float value;
+};
+_Static_assert(sizeof(struct worth) == sizeof(struct digest), "a digest holds a node's worth");
+
+static void digest_node(const struct policy *policy, const struct node *node, struct digest *out)
+{
+    const struct tariff *tariff = &((const struct pack *)policy)->tariff;
+    struct worth worth = {.room = room_of(tariff, node)};
+    worth.value = room_value(tariff, node_kind(node), &worth.room);
+    memcpy(out, &worth, sizeof worth);
+}
+
+static float node_cost(const struct query *query, const struct node *node, const struct digest *digest,
+                       const struct placement *placement)
 {
     if (leaves_it_to_best_fit(query))
-        return policy_best_fit.node_cost(query, node, placement);
+        return policy_best_fit.node_cost(query, node, digest, placement);
     const struct tariff *tariff = tariff_of(query);
     const struct request *request = query->request;
-    struct room before = room_of(tariff, node), after = before;
+    struct worth before;
+    memcpy(&before, digest, sizeof before);
+    struct room after = before.room;
     after.cores -= request->cpu_milli * 1e-3F;
     after.gib -= request->memory_bytes * 0x1p-30F;
-    float cost = tariff->care * CARE_PULL * before.priced;
+    float cost = tariff->care * CARE_PULL * before.room.priced;
     for (size_t i = 0; i < placement->share_count; i++) {
         const struct device *device = &node->devices[placement->shares[i].device];
         struct device left = device_after(*device, placement->shares[i].load);
@@ -75,7 +93,7 @@ static float node_cost(const struct query *query, const struct node *node, const
         if (ask->most_in_one_container > 1 && seat_cards(pool) < 1)
             cost += PARTS_FOR_GPUS_COST;
     }
-    return cost + room_value(tariff, node_kind(node), &before) - room_value(tariff, node_kind(node), &after);
+    return cost + before.value - room_value(tariff, node_kind(node), &after);
 }
 
 static void observe(struct policy *policy, const struct request *request)
@@ -112,7 +130,9 @@ static float survey(struct pack *pack, const struct cluster *cluster, bool force
 {
     struct survey survey = {.turnover = 2 * pack->departing, .force = force};
     prices_set(&pack->tariff, cluster, &pack->mix, &survey);
-    pack->pods_to_survey = MIN(pack->mix.total / 8, MAX(survey.free_cards / 16, LEAST_PODS_BETWEEN_SURVEYS));
+    bool steady = pack->departing > 0.4F; /* free room then changes slowly */
+    pack->pods_to_survey =
+        MIN(pack->mix.total / (steady ? 2 : 8), MAX(survey.free_cards / (steady ? 4 : 16), LEAST_PODS_BETWEEN_SURVEYS));
     pack->policy.epoch += survey.changed;
     return survey.free_cards;
 }
@@ -166,6 +186,7 @@ struct policy *pack_create(void)
         .name = "pack",
         .device_cost = device_cost,
         .node_cost = node_cost,
+        .digest = digest_node,
         .observe = observe,
         .depart = depart,
         .update = update,

@@ -76,8 +76,8 @@ static void add_supply(struct economy *economy, const struct node *node)
         economy->markets[pool->kind].supply[LEVEL_EMPTY] +=
             pool_free(node, pool) * seat_cards(pool) * kinds[pool->kind].worth;
     }
-    for (int class = 0; class < FEED_CLASSES && room.whole > 0; class ++)
-        economy->markets[node_kind(node)].blocks[class] += room_blocks(&kinds[node_kind(node)].feed, class, &room);
+    if (room.whole > 0)
+        room_count_blocks(&kinds[node_kind(node)].feed, &room, economy->markets[node_kind(node)].blocks);
 }
 
 static void count_supply(struct economy *economy, const struct cluster *cluster)

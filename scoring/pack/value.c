@@ -1,6 +1,7 @@
 #include "scoring/pack/value.h"
 
 #include "scoring/pack/tuning.h"
+#include "scoring/pack/vector.h"
 
 struct room room_of(const struct tariff *tariff, const struct node *node)
 {
@@ -12,16 +13,41 @@ struct room room_of(const struct tariff *tariff, const struct node *node)
     return room;
 }
 
-float room_value(const struct tariff *tariff, uint8_t kind, const struct room *room)
+/* For one vector of classes: the cards that the room's CPU and memory could feed if all went to one class, and how
+ * many of its pods the empty cards could take if it is a class of multi-device pods. */
+static inline __attribute__((always_inline)) void room_serves(const struct feed *feed, int first,
+                                                              const struct room *room, lanes *feeds, lanes *blocks)
+{
+    lanes by_cores = room->cores * LANES_AT(&feed->cards_per_core[first]);
+    lanes by_gib = room->gib * LANES_AT(&feed->cards_per_gib[first]);
+    *feeds = LANES_MIN(by_cores, by_gib);
+    lanes by_whole = room->whole * LANES_AT(&feed->pods_per_whole[first]);
+    lanes by_host = *feeds * LANES_AT(&feed->pods_per_card[first]);
+    *blocks = LANES_FLOOR(LANES_MIN(by_whole, by_host));
+}
+
+VECTORISED void room_count_blocks(const struct feed *feed, const struct room *room, float *counts)
+{
+    for (int first = 0; first < FEED_CLASSES; first += LANES) {
+        lanes feeds, blocks;
+        room_serves(feed, first, room, &feeds, &blocks);
+        LANES_AT(&counts[first]) += blocks;
+    }
+}
+
+VECTORISED float room_value(const struct tariff *tariff, uint8_t kind, const struct room *room)
 {
     if (room->cards < 1e-4F)
         return 0;
     const struct feed *feed = &tariff->kinds[kind].feed;
-    float fed = feed->unknown_weight * room->cards, premium = 0;
-    for (int class = 0; class < FEED_CLASSES; class ++) {
-        float feeds = room_feeds(feed, class, room);
-        fed += feed->weight[class] * MIN(room->cards, feeds) * (feeds < feed->pod_cards[class] ? STARVED_PART : 1);
-        premium += tariff->prices[kind].premium[class] * room_blocks(feed, class, room);
+    lanes sum = {0}, cards = sum + room->cards;
+    for (int first = 0; first < FEED_CLASSES; first += LANES) {
+        lanes feeds, blocks;
+        room_serves(feed, first, room, &feeds, &blocks);
+        lanes fed = LANES_MIN(cards, feeds) * LANES_AT(&feed->weight[first]);
+        sum += LANES_PICK(feeds < LANES_AT(&feed->pod_cards[first]), fed * STARVED_PART, fed) +
+               blocks * LANES_AT(&tariff->prices[kind].premium[first]);
     }
-    return (fed + premium) * room->priced / room->cards + CONSOLIDATION * room->cards * room->cards;
+    return (LANES_SUM(sum) / room->cards + feed->unknown_weight) * room->priced +
+           CONSOLIDATION * room->cards * room->cards;
 }

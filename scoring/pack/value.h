@@ -78,16 +78,6 @@ static inline uint8_t node_kind(const struct node *node)
     return node->device_count ? node->devices[0].kind : node->pool_count ? node->pools[0].kind : KIND_OTHER;
 }
 
-/* The cards that the room's CPU and memory could feed, if all went to pods of one class. */
-static inline float room_feeds(const struct feed *feed, int class, const struct room *room)
-{
-    return MIN(room->cores * feed->cards_per_core[class], room->gib * feed->cards_per_gib[class]);
-}
-
-/* How many multi-device pods of the class the room could take. */
-static inline int room_blocks(const struct feed *feed, int class, const struct room *room)
-{
-    return MIN(room->whole * feed->pods_per_whole[class], room_feeds(feed, class, room) * feed->pods_per_card[class]);
-}
-
+/* Adds, for each class of multi-device pods, how many the room could take. */
+void room_count_blocks(const struct feed *feed, const struct room *room, float *counts);
 float room_value(const struct tariff *tariff, uint8_t kind, const struct room *room);

@@ -32,7 +32,7 @@ from tests.support.kube_api import NODES
 from tests.support.objects import name_of, pod
 
 PODS = "/api/v1/pods"
-PAGE_ITEMS = 500  # what gpupack asks for
+NODES_PER_PAGE, PODS_PER_PAGE = 100, 500  # what gpupack asks for
 REPLICAS = 50  # of each Deployment
 LIST_TIMEOUT_S = 600
 Pages = dict[str, list[bytes]]
@@ -42,12 +42,12 @@ def compact(item: Json) -> str:
     return json.dumps(item, separators=(",", ":"))
 
 
-def paginate(items: Iterable[str], total: int) -> list[bytes]:
+def paginate(items: Iterable[str], total: int, per_page: int) -> list[bytes]:
     """Each page's continue token is the number of the next."""
     remaining, pages = iter(items), []
-    for start in range(0, total, PAGE_ITEMS):
-        metadata = {"resourceVersion": "1"} | ({"continue": str(len(pages) + 1)} if start + PAGE_ITEMS < total else {})
-        pages.append(f'{{"metadata":{compact(metadata)},"items":[{",".join(islice(remaining, PAGE_ITEMS))}]}}'.encode())
+    for start in range(0, total, per_page):
+        metadata = {"resourceVersion": "1"} | ({"continue": str(len(pages) + 1)} if start + per_page < total else {})
+        pages.append(f'{{"metadata":{compact(metadata)},"items":[{",".join(islice(remaining, per_page))}]}}'.encode())
     return pages
 
 
@@ -197,10 +197,10 @@ def main() -> None:
     cluster = busy_cluster(arguments.nodes)
     if min(arguments.pods) < len(cluster.pods):
         parser.error(f"argument --pods: {arguments.nodes} nodes have {len(cluster.pods)} GPU pods; give at least that")
-    node_pages = paginate((compact(live_node(node)) for node in cluster.nodes), arguments.nodes)
+    node_pages = paginate((compact(live_node(node)) for node in cluster.nodes), arguments.nodes, NODES_PER_PAGE)
     print(f"{cluster}; {arguments.decisions} decisions; median (range) of {arguments.runs}", flush=True)
     for total in arguments.pods:
-        pages = {NODES: node_pages, PODS: paginate(pod_texts(cluster, total), total)}
+        pages = {NODES: node_pages, PODS: paginate(pod_texts(cluster, total), total, PODS_PER_PAGE)}
         node_kb, pod_kb = sum(map(len, node_pages)) / arguments.nodes / 1e3, sum(map(len, pages[PODS])) / total / 1e3
         print(f"\n{total:,} pods, {len(cluster.pods):,} with GPUs; {pod_kb:.1f} kB a pod and {node_kb:.1f} kB a node")
         print(f"{'Download alone, s':24}{download_s(pages):8.2f}", flush=True)

@@ -12,6 +12,7 @@ uint32_t cluster_add(struct cluster *cluster, const char *name)
     } else {
         node = cluster->node_count;
         cluster->fingerprints = array_grow(cluster->fingerprints, node, sizeof *cluster->fingerprints);
+        cluster->versions = array_grow(cluster->versions, node, sizeof *cluster->versions);
         (void)APPEND(cluster->nodes, cluster->node_count);
     }
     key_map_add(&cluster->by_name, key_of(name))->index = node;
@@ -31,6 +32,7 @@ void cluster_remove(struct cluster *cluster, uint32_t node)
 
 void cluster_changed(struct cluster *cluster, uint32_t node)
 {
+    cluster->versions[node] = cluster->versions[node] % UINT32_MAX + 1;
     cluster->fingerprints[node] = node_fingerprint(&cluster->nodes[node]);
 }
 
@@ -40,6 +42,7 @@ void cluster_free(struct cluster *cluster)
         node_free(&cluster->nodes[i]);
     free(cluster->nodes);
     free(cluster->fingerprints);
+    free(cluster->versions);
     free(cluster->spares);
     key_map_free(&cluster->by_name);
 }

@@ -9,7 +9,8 @@
 struct cluster {
     size_t node_count;
     struct node *nodes;
-    uint64_t *fingerprints;
+    uint64_t *fingerprints; /* equal for equal nodes */
+    uint32_t *versions;     /* from 1; each rises with every change at its index */
     struct key_map by_name;
     size_t spare_count;
     uint32_t *spares;

@@ -10,12 +10,16 @@ enum {
     BATCH_NODES = 128,
 };
 
-/* A tag mixes the node's fingerprint with all else that the result depends on. So nothing is ever invalidated: a stale
- * result just stops matching. */
 struct cached_cost {
+    uint32_t version; /* of the node */
+    float cost;
+};
+
+/* A tag mixes the node's fingerprint with all else that the result depends on, so a stale one just stops matching. */
+struct twin {
     uint64_t tag;
     float cost;
-} __attribute__((packed, aligned(4)));
+};
 
 struct cached_digest {
     uint64_t tag;
@@ -25,6 +29,7 @@ struct cached_digest {
 /* One request's cost on each node. */
 struct column {
     uint64_t request_key, last_use;
+    uint64_t salt; /* of the request and the policy that its costs are for */
     size_t length;
     struct cached_cost *costs;
 };
@@ -33,7 +38,7 @@ struct ranker {
     struct column columns[MAX_COLUMNS];
     struct key_map by_request;
     uint64_t uses;
-    struct cached_cost twins[TWIN_SLOTS]; /* by tag, so that equal nodes are scored once */
+    struct twin twins[TWIN_SLOTS]; /* by tag, so that equal nodes are scored once */
     struct cached_digest *digests;
     size_t digest_count;
 };
@@ -89,7 +94,7 @@ static void *cover(void *cache, size_t *length, size_t node_count, size_t size)
     return new_array(*length, size);
 }
 
-static struct column *column_for(struct ranker *ranker, uint64_t request_key, size_t node_count)
+static struct column *column_for(struct ranker *ranker, uint64_t request_key, uint64_t salt, size_t node_count)
 {
     struct key_slot *slot = key_map_find(&ranker->by_request, request_key);
     struct column *column = slot ? slot->pointer : oldest_column(ranker);
@@ -101,6 +106,9 @@ static struct column *column_for(struct ranker *ranker, uint64_t request_key, si
     }
     column->last_use = ++ranker->uses;
     column->costs = cover(column->costs, &column->length, node_count, sizeof *column->costs);
+    if (column->salt != salt && column->costs)
+        memset(column->costs, 0, column->length * sizeof *column->costs);
+    column->salt = salt;
     return column;
 }
 
@@ -116,11 +124,11 @@ struct pass {
 static float refresh(const struct pass *pass, uint32_t node)
 {
     uint64_t fingerprint = pass->cluster->fingerprints[node], tag = fingerprint + pass->salt;
-    struct cached_cost *twin = &pass->ranker->twins[tag % TWIN_SLOTS];
+    struct twin *twin = &pass->ranker->twins[tag % TWIN_SLOTS];
     if (twin->tag != tag)
-        *twin = (struct cached_cost){tag, cost_on(pass->query, &pass->cluster->nodes[node],
-                                                  &pass->ranker->digests[node], fingerprint + pass->policy_salt)};
-    pass->costs[node] = *twin;
+        *twin = (struct twin){tag, cost_on(pass->query, &pass->cluster->nodes[node], &pass->ranker->digests[node],
+                                           fingerprint + pass->policy_salt)};
+    pass->costs[node] = (struct cached_cost){pass->cluster->versions[node], twin->cost};
     return twin->cost;
 }
 
@@ -137,7 +145,7 @@ static void rank_batch(const struct pass *pass, const uint32_t *nodes, size_t co
         }
         costs[i] = pass->costs[nodes[i]].cost;
         stale[stale_count] = i;
-        stale_count += pass->costs[nodes[i]].tag != cluster->fingerprints[nodes[i]] + pass->salt;
+        stale_count += pass->costs[nodes[i]].version != cluster->versions[nodes[i]];
     }
     for (size_t i = 0; i < stale_count; i++) {
         __builtin_prefetch(&cluster->nodes[nodes[stale[i]]]);
@@ -159,9 +167,10 @@ void ranker_costs(struct ranker *ranker, const struct cluster *cluster, const st
     const struct policy *policy = query->policy;
     uint64_t request_key = key_of_bytes(query->request, sizeof *query->request);
     struct query alone = {policy, query->request, 0};
-    struct pass pass = {ranker, cluster, &alone, column_for(ranker, request_key, cluster->node_count)->costs, 0, 0};
+    struct pass pass = {ranker, cluster, &alone, NULL, 0, 0};
     pass.policy_salt = XXH3_64bits_withSeed(&policy->epoch, sizeof policy->epoch, key_of(policy->name));
     pass.salt = pass.policy_salt ^ request_key;
+    pass.costs = column_for(ranker, request_key, pass.salt, cluster->node_count)->costs;
     ranker->digests = cover(ranker->digests, &ranker->digest_count, cluster->node_count, sizeof *ranker->digests);
     /* The column has gone cold since its shape was last seen, and one sweep is cheaper than many scattered misses. */
     for (size_t i = 0; count > cluster->node_count / 4 && i < cluster->node_count; i += 64 / sizeof *pass.costs)

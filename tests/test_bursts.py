@@ -271,7 +271,6 @@ def test_offered_pod_gets_room_that_was_only_planned(api, gpupack):
     wait_until(lambda: node not in nominations(api).values(), "the displaced nominations to be withdrawn", 15)
 
 
-@pytest.mark.xfail(strict=True, reason="filter drops every planned hold before it knows whether that would help")
 def test_pod_that_fits_nowhere_leaves_the_plan_alone(api, gpupack):
     first, *_ = enqueue(api, gpupack, quarters(3))
     gpupack.filter(first, NODES)

@@ -8,7 +8,6 @@
 #include "api/kube/transport.h"
 
 enum {
-    PAGE_ITEMS = 500,
     PAGE_TIMEOUT_MS = 65000, /* the server gives up at 60 s, and says why */
     /* Watches are short because the server ending one on time is the proof that it was alive. */
     LEAST_WATCH_S = 30,
@@ -77,7 +76,7 @@ static int list_page(struct watch *watch, struct kube_exchange *exchange, struct
 {
     const struct kube_watcher *watcher = watch->watcher;
     AUTO_BUFFER path = {0};
-    buffer_printf(&path, "%s?limit=%d", watcher->path, PAGE_ITEMS);
+    buffer_printf(&path, "%s?limit=%d", watcher->path, watcher->page_size);
     add_selector(watch, &path);
     if (watch->next_page)
         kube_add_escaped(&path, "&continue=", json_string_value(watch->next_page));

@@ -7,6 +7,7 @@
 struct kube_watcher {
     const char *path;           /* such as "/api/v1/pods" */
     const char *field_selector; /* not escaped; or NULL */
+    int page_size;
     void *context;
     /* A consistent list begins. If it breaks off, `listing` comes again with no `listed` between. */
     void (*listing)(void *context);

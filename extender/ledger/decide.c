@@ -73,10 +73,8 @@ void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *
     if (entry->state == POD_WAITING && entry->demand) {
         entry_hold_best(ledger, entry, decision, now_ms);
         /* The pod that the scheduler is at comes before every pod that was planned. */
-        if (decision->best == decision->count && ledger->plans.count) {
-            plan_drop_all(ledger);
+        if (decision->best == decision->count && plan_make_way(ledger, entry))
             entry_hold_best(ledger, entry, decision, now_ms);
-        }
         if (decision->best == decision->count)
             entry_enqueue(entry, &ledger->refused);
     } else {

@@ -212,7 +212,8 @@ void site_recount(struct ledger *ledger, uint32_t node)
 {
     node_clear(&ledger->cluster.nodes[node]);
     for (const struct entry *entry = ledger->sites[node].pods; entry; entry = entry->on_node.next)
-        node_book(&ledger->cluster.nodes[node], &entry->booking);
+        if (!entry->set_aside)
+            node_book(&ledger->cluster.nodes[node], &entry->booking);
     cluster_changed(&ledger->cluster, node);
 }
 

@@ -31,8 +31,8 @@ void plan_review(struct ledger *ledger, struct entry *entry);
 void plan_set_lane(struct entry *entry, struct entry **lane);
 /* Learns from the pod that the scheduler has come to, if it is not the one expected. */
 void plan_check_order(struct ledger *ledger, const struct entry *entry);
-/* Gives up the room of every planned pod. */
-void plan_drop_all(struct ledger *ledger);
+/* Gives up the room of every planned pod if that would let this one fit, and says whether it did. */
+bool plan_make_way(struct ledger *ledger, struct entry *entry);
 
 uint32_t site_add(struct ledger *ledger, const char *name);
 void site_recount(struct ledger *ledger, uint32_t node);

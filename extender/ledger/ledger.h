@@ -30,9 +30,10 @@ struct entry {
     uint32_t seen_in_list; /* 0 for a stranger: one that the scheduler has shown us and the cluster has not */
     bool seen_bound, terminating;
     bool missed_by_list;
-    bool decided; /* its nodes have been ranked at least once */
-    bool parked;  /* gated, or found unschedulable */
-    bool planned; /* held before the scheduler has asked */
+    bool decided;   /* its nodes have been ranked at least once */
+    bool parked;    /* gated, or found unschedulable */
+    bool set_aside; /* left out of its node's count for a moment, to see what would fit without it */
+    bool planned;   /* held before the scheduler has asked */
     enum nomination nomination;
     uint64_t ticket;
     int64_t deadline_ms, forget_ms;

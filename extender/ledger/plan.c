@@ -34,13 +34,30 @@ void plan_review(struct ledger *ledger, struct entry *entry)
         plan_set_lane(entry, lane);
 }
 
-void plan_drop_all(struct ledger *ledger)
+static bool fits_but_for_plans(struct ledger *ledger, const struct query *query, uint32_t node)
 {
-    for (struct entry *entry = ledger->held, *next; entry && ledger->plans.count; entry = next) {
-        next = entry->in_queue.next;
-        if (entry->planned)
-            site_vacated(ledger, entry_unbook(ledger, entry));
+    bool fits = false;
+    for (int aside = 1; aside >= 0; aside--) {
+        for (struct entry *entry = ledger->sites[node].pods; entry; entry = entry->on_node.next)
+            entry->set_aside = aside && entry->planned;
+        site_recount(ledger, node);
+        fits |= aside && rank_node(query, &ledger->cluster.nodes[node]) < NO_FIT;
     }
+    return fits;
+}
+
+bool plan_make_way(struct ledger *ledger, struct entry *entry)
+{
+    struct query query = ledger_query(ledger, entry);
+    bool helps = false;
+    for (struct entry *held = ledger->held; held && ledger->plans.count && !helps; held = held->in_queue.next)
+        helps = held->planned && fits_but_for_plans(ledger, &query, held->node);
+    for (struct entry *held = ledger->held, *next; held && helps; held = next) {
+        next = held->in_queue.next;
+        if (held->planned)
+            site_vacated(ledger, entry_unbook(ledger, held));
+    }
+    return helps;
 }
 
 static int by_priority_then_name(const struct entry *a, const struct entry *b)

@@ -6,6 +6,12 @@
 #include "api/objects.h"
 #include "extender/serve/service.h"
 
+/* A page of either comes to a few megabytes. */
+enum {
+    NODES_PER_PAGE = 100,
+    PODS_PER_PAGE = 500
+};
+
 static json_t *parse(struct span object)
 {
     struct error err;
@@ -53,8 +59,8 @@ static void node_deleted(void *context, struct span object)
 void *sync_nodes(void *context)
 {
     struct service *service = context;
-    struct kube_watcher watcher = {"/api/v1/nodes", NULL,         service,     nodes_listing,
-                                   nodes_listed,    node_changed, node_deleted};
+    struct kube_watcher watcher = {"/api/v1/nodes", NULL,         NODES_PER_PAGE, service,
+                                   nodes_listing,   nodes_listed, node_changed,   node_deleted};
     kube_watch(service->kube, &watcher);
     return NULL;
 }
@@ -100,9 +106,10 @@ static void pod_deleted(void *context, struct span object)
 void *sync_pods(void *context)
 {
     struct service *service = context;
-    struct kube_watcher watcher = {
-        "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed", service, pods_listing, pods_listed, pod_changed,
-        pod_deleted};
+    struct kube_watcher watcher = {"/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed",
+                                   PODS_PER_PAGE,  service,
+                                   pods_listing,   pods_listed,
+                                   pod_changed,    pod_deleted};
     kube_watch(service->kube, &watcher);
     return NULL;
 }

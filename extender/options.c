@@ -39,7 +39,7 @@ static void print_help(const struct command_spec *command)
         char form[64], letter[] = {'-', option->letter, ',', ' ', '\0'};
         snprintf(form, sizeof form, "%s--%s %s", option->letter ? letter : "", option->name,
                  option->argument ? option->argument : "");
-        printf("  %-26s %s", form, option->help);
+        printf("  %-32s %s", form, option->help);
         if (*option->value)
             printf(" (default: %s)", *option->value);
         printf("\n");

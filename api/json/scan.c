@@ -217,7 +217,7 @@ int scan_finish(struct scan *scan, struct error *err)
 uint64_t span_key(struct span string)
 {
     if (string.length < 2)
-        return key_of("");
+        return 1;
     if (!memchr(string.start, '\\', string.length))
         return key_of_bytes(string.start + 1, string.length - 2);
     json_auto_t *text = must(json_loadb(string.start, string.length, ANY_VALUE, NULL));

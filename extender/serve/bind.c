@@ -5,6 +5,7 @@
 #include "api/base/clock.h"
 #include "api/base/log.h"
 #include "api/protocol.h"
+#include "extender/serve/leader.h"
 #include "extender/serve/pod_calls.h"
 
 enum {
@@ -75,6 +76,7 @@ struct binding {
     const char *node;
     json_t *annotations;
     int64_t deadline_ms;
+    uint64_t term; /* in which it was booked */
 };
 
 static int post_binding(struct service *service, const struct binding *binding, struct error *err)
@@ -95,6 +97,11 @@ static int write_binding(struct service *service, struct binding *binding, struc
     enum finding finding =
         *ticket->version ? FOUND_NEW_VERSION : look_up(service, &binding->ref, ticket, binding->deadline_ms, err);
     for (int attempt = 0; attempt < MAX_ATTEMPTS && finding == FOUND_NEW_VERSION; attempt++) {
+        /* This comes after the version was read, so a later leader's fence will change that version. */
+        if (leader_term(service) != binding->term) {
+            error_format(err, "this replica no longer leads");
+            break;
+        }
         int status = post_binding(service, binding, err);
         if (status / 100 == 2) {
             report(service, ticket, OUTCOME_LANDED);
@@ -125,7 +132,9 @@ static int bind_pod(struct service *service, const struct bind_args *args, struc
 {
     struct bind_order order = {args->uid,  args->namespace,        args->name,
                                args->node, service->device_prefix, .host_checked = service->kube};
-    struct binding binding = {.node = args->node, .deadline_ms = clock_ms() + BIND_MS};
+    struct binding binding = {.node = args->node, .deadline_ms = clock_ms() + BIND_MS, .term = leader_term(service)};
+    if (!binding.term)
+        return error_set(err, "this replica no longer leads");
     {
         LOCK(service);
         ledger_expire(service->ledger, clock_ms());

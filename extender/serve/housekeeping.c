@@ -4,6 +4,7 @@
 
 #include "api/base/clock.h"
 #include "api/base/log.h"
+#include "extender/serve/leader.h"
 #include "extender/serve/pod_calls.h"
 
 enum {
@@ -74,7 +75,7 @@ void *keep_house(void *context)
             ledger_expire(service->ledger, clock_ms());
         }
         bool busy = false;
-        for (size_t i = 0; i < ARRAY_LEN(chores) && service->kube && service_ready(service); i++) {
+        for (size_t i = 0; i < ARRAY_LEN(chores) && service->kube && leader_term(service); i++) {
             int64_t start_ms = clock_ms();
             enum step step = start_ms < chores[i].paused_until_ms ? STEP_IDLE : STEP_DONE;
             while (step == STEP_DONE && clock_ms() < start_ms + TURN_MS)

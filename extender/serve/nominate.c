@@ -6,6 +6,7 @@
 #include "api/base/clock.h"
 #include "api/base/log.h"
 #include "api/pod/keys.h"
+#include "extender/serve/leader.h"
 #include "extender/serve/pod_calls.h"
 
 enum {
@@ -26,7 +27,7 @@ static bool take_task(struct service *service, int64_t paused_until_ms, struct t
     LOCK(service);
     struct ledger *ledger = service->ledger;
     const struct entry *entry = NULL;
-    if (service_ready(service) && clock_ms() >= paused_until_ms) {
+    if (leader_term(service) && clock_ms() >= paused_until_ms) {
         entry = ledger_take_withdrawal(ledger, &task->nomination);
         if (!entry && (entry = ledger_plan_next(ledger, clock_ms())))
             task->node = json_string(ledger->cluster.nodes[entry->node].name);

@@ -41,6 +41,7 @@ static const struct route {
     {"POST", "/filter", serve_filter, true, MHD_HTTP_OK},
     {"POST", "/prioritize", serve_prioritize, true, MHD_HTTP_BAD_REQUEST},
     {"POST", "/bind", serve_bind, true, MHD_HTTP_OK},
+    {"POST", "/preempt", serve_preempt, true, MHD_HTTP_BAD_REQUEST},
     {"GET", "/state", serve_state, true, MHD_HTTP_BAD_REQUEST},
     {"GET", "/healthz", serve_ok, false, 0},
     {"GET", "/readyz", serve_ok, true, 0},

@@ -9,14 +9,16 @@
 #include "extender/cluster_file.h"
 #include "extender/commands.h"
 #include "extender/options.h"
-#include "extender/serve/service.h"
+#include "extender/serve/leader.h"
+#include "extender/serve/listeners.h"
 
 enum {
     MAX_API_CALLS = 32
 };
 
 struct settings {
-    struct http_address listen;
+    struct listener_settings listeners;
+    struct leader_settings leader;
     const char *kubeconfig, *cluster, *device_prefix;
     struct policy *policy;
     int64_t hold_ms;
@@ -26,11 +28,21 @@ struct settings {
 
 static struct settings read_settings(int argc, char **argv)
 {
-    struct settings settings = {.device_prefix = "runtime.nvidia.com/gpu="};
-    const char *listen = "127.0.0.1:8888", *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info";
+    struct settings settings = {.listeners.listen = "127.0.0.1:8888",
+                                .leader.lease = "kube-system/gpupack",
+                                .device_prefix = "runtime.nvidia.com/gpu="};
+    const char *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info";
     const char *plan_ahead = "64", *shortlist = NULL;
     const struct option_spec options[] = {
-        {"listen", "HOST:PORT", &listen, "where to serve; loopback only", 0},
+        {"listen", "HOST:PORT", &settings.listeners.listen, "for kube-scheduler; loopback, or else mutual TLS", 0},
+        {"status-listen", "HOST:PORT", &settings.listeners.status_listen, "for the read-only endpoints", 0},
+        {"tls-cert", "FILE", &settings.listeners.tls_cert, "serve HTTPS with this certificate", 0},
+        {"tls-key", "FILE", &settings.listeners.tls_key, "its key", 0},
+        {"client-ca", "FILE", &settings.listeners.client_ca, "callers of --listen need a certificate from this CA", 0},
+        {"lease", "NAMESPACE/NAME", &settings.leader.lease, "the Lease that replicas lead by", 0},
+        {"scheduler-lease", "NAMESPACE/NAME", &settings.leader.scheduler_lease,
+         "lead only while this host's kube-scheduler holds it", 0},
+        {"host", "NAME", &settings.leader.host, "this host's name in both leases, if not the real one", 0},
         {"kubeconfig", "FILE", &settings.kubeconfig, "credentials to use in place of the pod's own", 0},
         {"cluster", "FILE", &settings.cluster, "serve these saved nodes and pods, with no Kubernetes", 0},
         {"policy", "NAME", &policy, POLICY_NAMES, 0},
@@ -46,10 +58,8 @@ static struct settings read_settings(int argc, char **argv)
     if (settings.kubeconfig && settings.cluster)
         usage_error("give --kubeconfig or --cluster, not both");
     struct error err;
-    if (http_address_parse(listen, &settings.listen, &err) < 0)
-        usage_error("--listen %s: %s", listen, err.text);
-    if (!settings.listen.loopback)
-        usage_error("--listen %s: whoever can call /bind can bind any pod, so use a loopback address", listen);
+    if (listeners_check(&settings.listeners, &err) < 0)
+        usage_error("%s", err.text);
     settings.policy = policy_create(policy);
     if (!settings.policy)
         usage_error("--policy must be " POLICY_NAMES ", not \"%s\"", policy);
@@ -97,11 +107,10 @@ static int run(struct service *service, const struct settings *settings, struct 
     sigaddset(&stop_signals, SIGINT);
     pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
 
-    struct http_server *server = http_start(settings->listen, route_request, service, err);
-    if (!server)
+    struct listeners *listeners = listeners_start(&settings->listeners, service, err);
+    if (!listeners)
         return -1;
-    log_info("listening", "address", http_bound_address(server), "version", GPUPACK_VERSION);
-    void *(*const jobs[])(void *) = {keep_house, sync_nodes, sync_pods, nominate, nominate, nominate, nominate};
+    void *(*const jobs[])(void *) = {keep_house, lead, sync_nodes, sync_pods, nominate, nominate, nominate, nominate};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 1;
     for (size_t i = 0; i < count; i++)
@@ -113,11 +122,15 @@ static int run(struct service *service, const struct settings *settings, struct 
     log_info("stopping");
     service->stopping = true;
     pthread_cond_broadcast(&service->plans_due);
-    if (service->kube)
+    /* The leader's thread goes first, since it needs the client to give up its lease. */
+    if (service->kube) {
+        pthread_join(threads[1], NULL);
         kube_client_stop(service->kube);
-    http_stop(server);
+    }
     for (size_t i = 0; i < count; i++)
-        pthread_join(threads[i], NULL);
+        if (jobs[i] != lead)
+            pthread_join(threads[i], NULL);
+    listeners_stop(listeners);
     return 0;
 }
 
@@ -133,9 +146,11 @@ int command_serve(int argc, char **argv)
         .device_prefix = settings.device_prefix,
     };
     struct error err;
+    service.leadership = leadership_create(&settings.leader, &err);
     bool failed = open_cluster(&service, &settings, &err) < 0 || run(&service, &settings, &err) < 0;
     if (failed)
         log_error("cannot start", "error", err.text);
+    leadership_destroy(service.leadership);
     kube_client_destroy(service.kube);
     buffer_free(&service.ready_scores.reply);
     ledger_destroy(service.ledger);

@@ -23,7 +23,8 @@ struct service {
     struct ledger *ledger;
     struct ready_scores ready_scores;
     struct kube_client *kube; /* NULL when serving a file */
-    const char *device_prefix;
+    struct leadership *leadership;
+    const char *address, *device_prefix;
     bool shortlist;
     atomic_bool nodes_synced, pods_synced, stopping;
 };
@@ -56,7 +57,7 @@ static inline enum pod_origin service_origin(const struct service *service)
 /* Endpoints. routes.c picks one; after -1 it sends the error. */
 typedef int endpoint(struct service *service, const struct http_request *request, struct http_reply *reply,
                      struct error *err);
-endpoint serve_filter, serve_prioritize, serve_bind, serve_state;
+endpoint serve_filter, serve_prioritize, serve_bind, serve_preempt, serve_state;
 http_handler route_request;
 
 /* Threads, each given the service. They end once it is stopping and its client is stopped. */

@@ -44,6 +44,8 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct http
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     if (reply->allow)
         MHD_add_response_header(response, "Allow", reply->allow);
+    if (reply->close)
+        MHD_add_response_header(response, "Connection", "close");
     enum MHD_Result result = MHD_queue_response(connection, reply->status, response);
     MHD_destroy_response(response);
     return result;

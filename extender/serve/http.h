@@ -16,6 +16,7 @@ struct http_reply {
     int status;
     const char *content_type;
     const char *allow; /* for a 405 */
+    bool close;        /* ends the connection */
     struct buffer body;
 };
 

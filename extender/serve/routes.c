@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "api/protocol.h"
-#include "extender/serve/service.h"
+#include "extender/serve/leader.h"
 
 #define PODS_PATH "/pods/"
 
@@ -31,21 +31,28 @@ static int serve_delete(struct service *service, const struct http_request *requ
     return 0;
 }
 
+enum need {
+    NEEDS_NOTHING,
+    NEEDS_CLUSTER,
+    NEEDS_A_LEADER,
+    NEEDS_TO_LEAD,
+};
+
 /* kube-scheduler shows the Error of filter and bind only if it comes with a 200. */
 static const struct route {
     const char *method, *path;
     endpoint *serve;
-    bool needs_sync;
+    enum need need;
     int error_status;
 } routes[] = {
-    {"POST", "/filter", serve_filter, true, MHD_HTTP_OK},
-    {"POST", "/prioritize", serve_prioritize, true, MHD_HTTP_BAD_REQUEST},
-    {"POST", "/bind", serve_bind, true, MHD_HTTP_OK},
-    {"POST", "/preempt", serve_preempt, true, MHD_HTTP_BAD_REQUEST},
-    {"GET", "/state", serve_state, true, MHD_HTTP_BAD_REQUEST},
-    {"GET", "/healthz", serve_ok, false, 0},
-    {"GET", "/readyz", serve_ok, true, 0},
-    {"DELETE", PODS_PATH, serve_delete, true, MHD_HTTP_NOT_FOUND},
+    {"POST", "/filter", serve_filter, NEEDS_TO_LEAD, MHD_HTTP_OK},
+    {"POST", "/prioritize", serve_prioritize, NEEDS_TO_LEAD, MHD_HTTP_BAD_REQUEST},
+    {"POST", "/bind", serve_bind, NEEDS_TO_LEAD, MHD_HTTP_OK},
+    {"POST", "/preempt", serve_preempt, NEEDS_TO_LEAD, MHD_HTTP_BAD_REQUEST},
+    {"GET", "/state", serve_state, NEEDS_CLUSTER, MHD_HTTP_BAD_REQUEST},
+    {"GET", "/healthz", serve_ok, NEEDS_NOTHING, 0},
+    {"GET", "/readyz", serve_ok, NEEDS_A_LEADER, 0},
+    {"DELETE", PODS_PATH, serve_delete, NEEDS_CLUSTER, MHD_HTTP_NOT_FOUND},
 };
 
 static const struct route *find_route(const char *path)
@@ -72,11 +79,24 @@ static bool from_web_page(const struct http_request *request, bool reads_only)
            (!reads_only && http_header(request, "Sec-Fetch-Site"));
 }
 
+/* Why the service cannot answer now, or NULL. */
+static const char *unmet(struct service *service, enum need need)
+{
+    if (need == NEEDS_NOTHING || (need == NEEDS_TO_LEAD && leader_await(service)))
+        return NULL;
+    if (!service_ready(service))
+        return "gpupack is still reading the cluster";
+    if (need == NEEDS_CLUSTER || (need == NEEDS_A_LEADER && leader_settled(service)))
+        return NULL;
+    return "this gpupack replica does not lead";
+}
+
 void route_request(void *context, const struct http_request *request, struct http_reply *reply)
 {
     struct service *service = context;
     const struct route *route = find_route(request->path);
     const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
+    const char *obstacle;
     struct error err;
     if (from_web_page(request, strcmp(method, "GET") == 0)) {
         http_fail(reply, MHD_HTTP_FORBIDDEN, "requests from web pages, or to a name other than localhost, are refused");
@@ -86,9 +106,9 @@ void route_request(void *context, const struct http_request *request, struct htt
         reply->allow = route->method;
         error_format(&err, "use %s for this endpoint", route->method);
         http_fail(reply, MHD_HTTP_METHOD_NOT_ALLOWED, err.text);
-    } else if (route->needs_sync && !service_ready(service)) {
-        http_fail(reply, route->error_status == MHD_HTTP_OK ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE,
-                  "gpupack is still reading the cluster");
+    } else if ((obstacle = unmet(service, route->need))) {
+        reply->close = true; /* so that a caller behind a Service can reach another replica */
+        http_fail(reply, route->error_status == MHD_HTTP_OK ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE, obstacle);
     } else if (route->serve(service, request, reply, &err) < 0) {
         http_fail(reply, route->error_status, err.text);
     }

@@ -88,6 +88,18 @@ static int scan_node_list(struct scan *scan, struct offer *offer, struct error *
     return 0;
 }
 
+json_t *request_pod_parse(struct span text, struct error *err)
+{
+    json_t *pod = NULL;
+    if (!text.length || *text.start != '{')
+        error_format(err, "request field \"Pod\" must be an object");
+    else if (text.length > MAX_POD_BYTES)
+        error_format(err, "request field \"Pod\" is above the limit of %d bytes", MAX_POD_BYTES);
+    else if (!(pod = span_parse(text, err)))
+        error_format_context(err, "request field \"Pod\"");
+    return pod;
+}
+
 int offer_decode(struct span body, struct offer *out, struct error *err)
 {
     struct scan scan = scan_of(body);
@@ -107,15 +119,11 @@ int offer_decode(struct span body, struct offer *out, struct error *err)
     }
     if (scan_finish(&scan, err) < 0)
         return error_wrap(err, "request body");
-    if (!pod.length || *pod.start != '{')
-        return error_set(err, "request field \"Pod\" must be an object");
-    if (pod.length > MAX_POD_BYTES)
-        return error_set(err, "request field \"Pod\" is above the limit of %d bytes", MAX_POD_BYTES);
-    if (!out->nodes)
-        return error_set(err, "the request needs \"NodeNames\" or \"Nodes\"");
     out->pod_text = pod;
-    out->pod = span_parse(pod, err);
-    return out->pod ? 0 : error_wrap(err, "request field \"Pod\"");
+    out->pod = request_pod_parse(pod, err);
+    if (!out->pod)
+        return -1;
+    return out->nodes ? 0 : error_set(err, "the request needs \"NodeNames\" or \"Nodes\"");
 }
 
 void offer_free(struct offer *offer)

@@ -19,6 +19,9 @@ struct offer {
     bool whole_nodes;
 };
 
+/* The tree of a request's Pod field, which the caller owns; or NULL. */
+json_t *request_pod_parse(struct span text, struct error *err);
+
 /* Free the offer even if this fails. */
 int offer_decode(struct span body, struct offer *out, struct error *err);
 void offer_free(struct offer *offer);

@@ -55,6 +55,7 @@ extenders:
     filterVerb: filter
     prioritizeVerb: prioritize
     bindVerb: bind
+    preemptVerb: preempt
     weight: 1
     httpTimeout: 10s
     # Send names, not whole Node objects.

@@ -259,7 +259,7 @@ bool fit_kind(const struct request *request, const struct kind *kind, struct loa
 /* Every check but the host's room and the choice of gpupack's own devices. */
 static inline enum refusal node_refusal(const struct request *request, const struct node *node)
 {
-    if (node->cordoned && !request->tolerates_cordon)
+    if (node->cordoned && !(request->tolerates & TOLERATES_CORDON))
         return REFUSAL_CORDONED;
     if (request->ask_count)
         return node_own_closed(node);

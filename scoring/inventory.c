@@ -22,7 +22,8 @@ static bool arrays_equal(const void *a, size_t a_count, const void *b, size_t b_
 bool inventory_equal(const struct inventory *a, const struct inventory *b)
 {
     if (a->cpu_milli != b->cpu_milli || a->memory_bytes != b->memory_bytes || a->cordoned != b->cordoned ||
-        a->ready != b->ready || a->own_closed != b->own_closed || a->warning_count != b->warning_count)
+        a->discouraged != b->discouraged || a->ready != b->ready || a->own_closed != b->own_closed ||
+        a->warning_count != b->warning_count)
         return false;
     for (size_t i = 0; i < a->warning_count; i++)
         if (strcmp(a->warnings[i], b->warnings[i]) != 0)

@@ -70,6 +70,7 @@ struct pool_spec {
 struct inventory {
     int64_t cpu_milli, memory_bytes; /* allocatable; -1 if the node does not say */
     bool cordoned;
+    bool discouraged;        /* has a PreferNoSchedule taint */
     bool ready;              /* false only if the node's Ready condition is there and is not True */
     enum refusal own_closed; /* why gpupack hands out nothing itself; REFUSAL_NONE if it does */
     size_t card_count, unit_count, pool_count, warning_count;

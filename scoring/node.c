@@ -72,6 +72,7 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
     if (inventory) {
         node->own_closed = inventory->own_closed;
         node->cordoned = inventory->cordoned;
+        node->discouraged = inventory->discouraged;
         node->pool_count = inventory->pool_count;
         node->pools = new_array(inventory->pool_count, sizeof *node->pools);
         node->unit_keys = new_array(inventory->unit_count, sizeof *node->unit_keys);
@@ -188,7 +189,7 @@ uint64_t node_fingerprint(const struct node *node)
         node->inventory ? node->inventory->cpu_milli : 0,
         node->inventory ? node->inventory->memory_bytes : 0,
         node->own_closed | node->cordoned << 8 | node->has_own_pods << 9 | node->has_plugin_pods << 10 |
-            node->has_unreadable_pod << 11,
+            node->has_unreadable_pod << 11 | node->discouraged << 12,
         node->device_count ? key_of_bytes(node->devices, node->device_count * sizeof *node->devices) : 0,
         node->pool_count ? key_of_bytes(node->pools, node->pool_count * sizeof *node->pools) : 0,
     };

@@ -86,7 +86,7 @@ struct node {
     struct pool *pools;
     uint8_t device_count, pool_count;
     uint8_t own_closed; /* enum refusal, as the inventory has it */
-    bool cordoned;
+    bool cordoned, discouraged;
     bool has_own_pods, has_plugin_pods, has_unreadable_pod;
 
     /* Fitting reads nothing below. */

@@ -8,6 +8,7 @@ enum {
     MAX_COLUMNS = 512,
     TWIN_SLOTS = 1024,
     BATCH_NODES = 128,
+    SHUNNED_COST = 4096, /* above any policy's, so that such nodes come last, as they do in kube-scheduler */
 };
 
 struct cached_cost {
@@ -53,7 +54,8 @@ static inline float cost_on(const struct query *query, const struct node *node, 
         query->policy->digest(query->policy, node, &cached->digest);
         cached->tag = tag;
     }
-    return query->policy->node_cost(query, node, &cached->digest, &placement);
+    bool shunned = node->discouraged && !(query->request->tolerates & TOLERATES_DISCOURAGEMENT);
+    return query->policy->node_cost(query, node, &cached->digest, &placement) + (shunned ? SHUNNED_COST : 0);
 }
 
 float rank_node(const struct query *query, const struct node *node)

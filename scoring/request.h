@@ -14,6 +14,11 @@ enum isolation {
     ISOLATION_HARDWARE,
 };
 
+enum tolerance {
+    TOLERATES_CORDON = 1,
+    TOLERATES_DISCOURAGEMENT = 2,
+};
+
 enum phase {
     PHASE_APP,
     PHASE_SIDECAR,
@@ -46,7 +51,7 @@ struct request {
     struct model_set models;
     int32_t min_memory_mib;
     uint8_t isolation;
-    bool tolerates_cordon;
+    uint8_t tolerates;
     uint8_t ask_count, plugin_ask_count; /* at most one is above zero in a pod that gpupack places */
     struct ask asks[MAX_ASKS];           /* in the order of their containers */
     struct plugin_ask plugin_asks[MAX_PLUGIN_ASKS];

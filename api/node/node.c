@@ -118,6 +118,9 @@ struct inventory *node_decode(const json_t *node)
     const json_t *annotation = tree_get(annotations, INVENTORY_ANNOTATION);
 
     inventory->cordoned = json_is_true(tree_get(node, "spec", "unschedulable"));
+    const json_t *taints = tree_get(node, "spec", "taints");
+    for (size_t i = 0; i < json_array_size(taints); i++)
+        inventory->discouraged |= strcmp(tree_text(json_array_get(taints, i), "effect"), "PreferNoSchedule") == 0;
     inventory->ready = is_ready(node);
     warn_of_unknown_keys(inventory, reading.labels, "Label", our_labels);
     warn_of_unknown_keys(inventory, annotations, "Annotation", our_annotations);

@@ -13,7 +13,7 @@ struct demand {
     json_t *plugin_record; /* the record's entries for plugin devices, or NULL */
     uint64_t scheduler_key;
     uint64_t likeness; /* equal for pods to which kube-scheduler would offer the same nodes; 0 if that can vary */
-    bool spread;
+    bool spread, may_preempt;
     bool has_preferences; /* soft ones, which kube-scheduler scores */
 };
 
@@ -34,9 +34,10 @@ struct pod {
     bool finished, terminating;
     bool gated, unschedulable; /* either way kube-scheduler does not have it in its active queue */
     enum nomination nomination;
-    struct demand *demand;  /* NULL if it is invalid */
-    struct booking booking; /* for a bound pod */
-    struct error problem;   /* why it is invalid, or its booking unreadable */
+    const char *nominated_node, *reserved_node; /* for a pod that is not bound */
+    struct demand *demand;                      /* NULL if it is invalid */
+    struct booking booking;                     /* for a bound pod */
+    struct error problem;                       /* why it is invalid, or its booking unreadable */
     char made_up_uid[2 * 256];
 };
 

@@ -18,17 +18,21 @@ static bool has_preferences(const json_t *spec)
     return false;
 }
 
-static bool tolerates_cordon(const json_t *spec)
+/* A toleration of any PreferNoSchedule taint stands for all of them. */
+static uint8_t read_tolerances(const json_t *spec)
 {
+    uint8_t tolerances = 0;
     size_t i;
     json_t *toleration;
     json_array_foreach (tree_get(spec, "tolerations"), i, toleration) {
         const char *key = tree_text(toleration, "key"), *effect = tree_text(toleration, "effect");
         if ((!*key || strcmp(key, "node.kubernetes.io/unschedulable") == 0) &&
             (!*effect || strcmp(effect, "NoSchedule") == 0))
-            return true;
+            tolerances |= TOLERATES_CORDON;
+        if ((!*key && !*effect) || strcmp(effect, "PreferNoSchedule") == 0)
+            tolerances |= TOLERATES_DISCOURAGEMENT;
     }
-    return false;
+    return tolerances;
 }
 
 /* Whether the nodes that suit the pod depend on where other pods go. */
@@ -69,7 +73,8 @@ static uint64_t likeness(const json_t *pod, const struct demand *demand)
 void scheduling_read_demand(const json_t *pod, struct demand *demand)
 {
     demand->has_preferences = has_preferences(tree_get(pod, "spec"));
-    demand->request.tolerates_cordon = tolerates_cordon(tree_get(pod, "spec"));
+    demand->request.tolerates = read_tolerances(tree_get(pod, "spec"));
+    demand->may_preempt = strcmp(tree_text(pod, "spec", "preemptionPolicy"), "Never") != 0;
     demand->scheduler_key = key_of(tree_text(pod, "spec", "schedulerName"));
     demand->likeness = likeness(pod, demand);
 }
@@ -83,7 +88,8 @@ void scheduling_read_status(const json_t *pod, struct pod *out)
         out->unschedulable |= strcmp(tree_text(condition, "type"), "PodScheduled") == 0 &&
                               strcmp(tree_text(condition, "reason"), "Unschedulable") == 0;
 
-    const char *nominated = tree_text(pod, "status", "nominatedNodeName");
+    out->reserved_node = tree_text(pod, "metadata", "annotations", ANNOTATION_RESERVED);
+    const char *nominated = out->nominated_node = tree_text(pod, "status", "nominatedNodeName");
     const char *mark = tree_text(pod, "metadata", "annotations", ANNOTATION_NOMINATED);
     if (*mark)
         out->nomination = strcmp(mark, nominated) == 0 ? NOMINATION_OURS : NOMINATION_MARK_ONLY;

@@ -54,6 +54,7 @@ int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, str
     if (!entry->demand)
         return error_set(err, "%s", entry->problem ? entry->problem : "the pod already has a node");
 
+    reservations_restore(ledger, order->now_ms);
     uint32_t node = site_add(ledger, order->node), before = entry_unbook(ledger, entry);
     int result = book(ledger, entry, order, node, annotations, err);
     if (before != node)

@@ -69,14 +69,19 @@ void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision
 
 void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms)
 {
+    if (entry->planned)
+        plan_count_outcome(&ledger->plans, decision->count == 1, now_ms);
+    reservations_restore(ledger, now_ms);
     uint32_t before = entry->state <= POD_HELD ? entry_unbook(ledger, entry) : entry->node;
     if (entry->state == POD_WAITING && entry->demand) {
         entry_hold_best(ledger, entry, decision, now_ms);
-        /* The pod that the scheduler is at comes before every pod that was planned. */
-        if (decision->best == decision->count && plan_make_way(ledger, entry))
+        if (decision->best == decision->count && entry_make_way(ledger, entry, decision))
             entry_hold_best(ledger, entry, decision, now_ms);
         if (decision->best == decision->count)
             entry_enqueue(entry, &ledger->refused);
+        else
+            urgency_fitted(ledger, entry);
+        reservations_restore(ledger, now_ms);
     } else {
         for (size_t i = 0; i < decision->count; i++)
             decision->costs[i] = entry->node != NO_NODE && decision->nodes[i] == entry->node ? 0 : NO_FIT;

@@ -8,6 +8,7 @@ struct ledger *ledger_create(struct policy *policy, int64_t hold_ms)
     ledger->ranker = ranker_create();
     ledger->policy = policy;
     ledger->hold_ms = hold_ms;
+    ledger->least_priority = INT32_MAX;
     ledger->pod_list = ledger->node_list = 1;
     return ledger;
 }
@@ -96,6 +97,7 @@ struct entry *entry_update(struct ledger *ledger, struct pod *pod)
         set_text(&entry->version, pod->version);
         entry->parked = pod->gated || pod->unschedulable;
         entry->nomination = pod->nomination;
+        urgency_update(ledger, entry, pod);
     }
     plan_review(ledger, entry);
     return entry;
@@ -132,6 +134,7 @@ void entry_forget_demand(struct entry *entry)
 {
     demand_destroy(entry->demand);
     entry->demand = NULL;
+    urgency_forget(entry);
     set_text(&entry->version, "");
 }
 
@@ -176,6 +179,8 @@ void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struc
     entry->state = state;
     entry->node = node;
     entry->booking = booking;
+    if (booking.claim_count)
+        ledger->least_priority = MIN(ledger->least_priority, entry->priority);
     plan_review(ledger, entry);
     DL_APPEND2(ledger->sites[node].pods, entry, on_node.prev, on_node.next);
     node_book(&ledger->cluster.nodes[node], &booking);
@@ -212,8 +217,7 @@ void site_recount(struct ledger *ledger, uint32_t node)
 {
     node_clear(&ledger->cluster.nodes[node]);
     for (const struct entry *entry = ledger->sites[node].pods; entry; entry = entry->on_node.next)
-        if (!entry->set_aside)
-            node_book(&ledger->cluster.nodes[node], &entry->booking);
+        node_book(&ledger->cluster.nodes[node], &entry->booking);
     cluster_changed(&ledger->cluster, node);
 }
 

@@ -28,11 +28,32 @@ void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision
 
 /* Puts the entry in the planner's lane that its state calls for, if any. Call after that state changes. */
 void plan_review(struct ledger *ledger, struct entry *entry);
+void plan_count_outcome(struct plans *plans, bool used, int64_t now_ms);
 void plan_set_lane(struct entry *entry, struct entry **lane);
 /* Learns from the pod that the scheduler has come to, if it is not the one expected. */
 void plan_check_order(struct ledger *ledger, const struct entry *entry);
-/* Gives up the room of every planned pod if that would let this one fit, and says whether it did. */
-bool plan_make_way(struct ledger *ledger, struct entry *entry);
+
+/* Follows the reservation or nomination that an unbound pod carries. */
+void urgency_update(struct ledger *ledger, struct entry *entry, const struct pod *pod);
+void urgency_fitted(struct ledger *ledger, struct entry *entry);
+void urgency_forget(struct entry *entry);
+/* Books each waiting pod whose reservation stands. Call before room is given to any pod. */
+void reservations_restore(struct ledger *ledger, int64_t now_ms);
+
+/* The pod that the scheduler is at comes before all that are only planned, and before less urgent reservations. */
+static inline bool entry_yields_to(const struct entry *other, const struct entry *entry)
+{
+    return other->planned || (other->state == POD_RESERVED && other->priority < entry->priority);
+}
+
+static inline bool entry_is_marked(const struct entry *entry, enum mark mark, int64_t now_ms)
+{
+    return entry->state == POD_BOUND && entry->mark == mark && now_ms < entry->deadline_ms;
+}
+
+bool entry_fits_without_yielders(struct ledger *ledger, struct entry *entry, uint32_t node);
+/* Takes the room of pods that yield if that would let this one fit, and says whether it did. */
+bool entry_make_way(struct ledger *ledger, struct entry *entry, const struct decision *decision);
 
 uint32_t site_add(struct ledger *ledger, const char *name);
 void site_recount(struct ledger *ledger, uint32_t node);

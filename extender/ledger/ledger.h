@@ -2,14 +2,22 @@
  * It takes no lock, makes no call and reads no clock, so a simulation can drive it as the server does. */
 #pragma once
 #include "api/pod/pod.h"
+#include "scoring/fit.h"
 #include "scoring/rank.h"
 
 enum pod_state {
     POD_WAITING,   /* holds nothing */
+    POD_RESERVED,  /* has a claim on room that other pods are leaving */
     POD_HELD,      /* has room on its best node until deadline_ms */
     POD_BINDING,   /* its Binding is on the way */
     POD_UNCERTAIN, /* stays booked until the API server says whether it is bound */
     POD_BOUND,
+};
+
+enum mark {
+    MARK_NONE,
+    MARK_DOOMED, /* is being evicted */
+    MARK_SPARED, /* may not be */
 };
 
 struct entry;
@@ -30,11 +38,12 @@ struct entry {
     uint32_t seen_in_list; /* 0 for a stranger: one that the scheduler has shown us and the cluster has not */
     bool seen_bound, terminating;
     bool missed_by_list;
-    bool decided;   /* its nodes have been ranked at least once */
-    bool parked;    /* gated, or found unschedulable */
-    bool set_aside; /* left out of its node's count for a moment, to see what would fit without it */
-    bool planned;   /* held before the scheduler has asked */
+    bool decided; /* its nodes have been ranked at least once */
+    bool parked;  /* gated, or found unschedulable */
+    bool planned; /* held before the scheduler has asked */
     enum nomination nomination;
+    enum mark mark; /* of a bound pod, until deadline_ms */
+    struct urgency *urgency;
     uint64_t ticket;
     int64_t deadline_ms, forget_ms;
     struct entry **queue; /* the one of the ledger's queues that it is in, or NULL */
@@ -42,6 +51,20 @@ struct entry {
     struct links in_queue, in_lane, on_node, among_strangers;
     const char *namespace, *name;
     char uid[];
+};
+
+/* What only a pod that preempts needs. */
+struct urgency {
+    struct entry *entry;
+    struct urgency **list, *prev, *next;
+    /* Its reservation, which is our annotation or the scheduler's nomination. */
+    uint64_t node_key;
+    bool ours, writing, lapsed, woken;
+    int64_t review_ms, doubt_ms, free_ms;
+    /* The nodes of its last refusal on which room could be made, one bit each. */
+    uint64_t *candidates;
+    size_t candidate_words, offered;
+    int64_t due_ms;
 };
 
 /* What the ledger keeps beside each node of the cluster. */
@@ -66,6 +89,8 @@ struct past_offer {
 struct plans {
     size_t most, count; /* of planned pods */
     uint64_t scheduler_key;
+    int late; /* nominations lately outrun by the scheduler, less those that it used */
+    int64_t paused_until_ms;
     struct entry *upcoming;    /* waiting pods, in the order in which kube-scheduler will take them */
     struct entry *withdrawing; /* pods with a nomination of ours that no longer holds room */
     struct past_offer offers[8];
@@ -86,6 +111,8 @@ struct ledger {
     size_t stranger_count;
     struct node_list gained, being_rechecked;
     struct plans plans;
+    struct urgency *reserving, *wanting;
+    int32_t least_priority; /* of any GPU pod ever booked */
 };
 
 /* Takes over the policy. */
@@ -127,6 +154,7 @@ struct query ledger_query(const struct ledger *ledger, struct entry *entry);
 struct bind_order {
     const char *uid, *namespace, *name, *node;
     const char *device_prefix;
+    int64_t now_ms;
     bool host_checked; /* by kube-scheduler, whose count of CPU and memory is fresher than ours */
 };
 
@@ -169,10 +197,49 @@ void ledger_plan_failed(struct ledger *ledger, const char *uid);
 struct entry *ledger_take_withdrawal(struct ledger *ledger, enum nomination *nomination);
 void ledger_withdrawal_failed(struct ledger *ledger, const char *uid, const char *version, enum nomination nomination);
 
+/* Victims (victims.c). */
+struct victims {
+    uint32_t node;
+    size_t count;
+    struct entry **pods;
+    int64_t top_priority, priority_sum;
+    struct placement placement; /* of the preemptor, once they have gone */
+};
+
+/* The cheapest pods of lower priority whose leaving lets the pod fit on the node, beside those that are leaving anyway
+ * and those in `chosen` (keys of UIDs; or NULL). False if no choice would do. The entry must have a demand. */
+bool ledger_victims(struct ledger *ledger, struct entry *entry, uint32_t node, const struct key_map *chosen,
+                    int64_t now_ms, struct victims *out);
+/* By the highest priority among them, then their number, then the sum of their priorities. */
+bool victims_cheaper(const struct victims *a, const struct victims *b);
+void victims_free(struct victims *victims);
+#define AUTO_VICTIMS __attribute__((cleanup(victims_free))) struct victims
+void ledger_mark(struct ledger *ledger, const char *uid, enum mark mark, int64_t until_ms);
+
+/* Preemptors and their reservations (urgent.c). */
+/* Call after a filter call that passed no node, for a pod with a demand. */
+void ledger_refused(struct ledger *ledger, struct entry *entry, const struct decision *decision,
+                    const struct verdict *verdicts, int64_t now_ms);
+/* The most urgent pod that is due to look for victims, or NULL. The caller frees the list of nodes to look on. */
+struct entry *ledger_take_preemptor(struct ledger *ledger, int64_t now_ms, struct node_list *nodes);
+bool ledger_may_preempt(const struct entry *entry); /* accepts NULL */
+bool ledger_reserves_for(const struct entry *entry);
+/* Keeps the victims' room for the pod. The caller must record that on the pod, and report the reply or NULL. */
+void ledger_reserve(struct ledger *ledger, struct entry *entry, const struct victims *victims, int64_t now_ms);
+void ledger_reservation_written(struct ledger *ledger, const char *uid, struct pod *reply);
+
+enum review {
+    REVIEW_NONE_DUE,
+    REVIEW_NOTHING_TO_DO,
+    REVIEW_WAKE,  /* its room is free */
+    REVIEW_ERASE, /* the reservation has lapsed, and is ours to take off the pod */
+};
+enum review ledger_review_reservation(struct ledger *ledger, int64_t now_ms, struct entry **out);
+
 /* Waiting (waiting.c). */
 void ledger_expire(struct ledger *ledger, int64_t now_ms);
 /* Checks one refused pod against the nodes that have gained room, and sets *fits if it should be woken.
  * False when there is none to check. */
 bool ledger_recheck(struct ledger *ledger, struct entry **fits);
 /* For a wake-up that did not get through. */
-void ledger_recheck_again(struct ledger *ledger, const char *uid);
+void ledger_wake_failed(struct ledger *ledger, const char *uid);

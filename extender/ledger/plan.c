@@ -5,6 +5,8 @@
 
 enum {
     OFFER_MS = 5000, /* after which a pod goes the ordinary way, so that changes to the nodes are noticed */
+    MOST_LATE = 8,
+    PAUSE_MS = 10000,
     MOST_PODS_SKIPPED = 1000,
 };
 
@@ -32,32 +34,6 @@ void plan_review(struct ledger *ledger, struct entry *entry)
         lane = &ledger->plans.upcoming;
     if (lane != entry->lane)
         plan_set_lane(entry, lane);
-}
-
-static bool fits_but_for_plans(struct ledger *ledger, const struct query *query, uint32_t node)
-{
-    bool fits = false;
-    for (int aside = 1; aside >= 0; aside--) {
-        for (struct entry *entry = ledger->sites[node].pods; entry; entry = entry->on_node.next)
-            entry->set_aside = aside && entry->planned;
-        site_recount(ledger, node);
-        fits |= aside && rank_node(query, &ledger->cluster.nodes[node]) < NO_FIT;
-    }
-    return fits;
-}
-
-bool plan_make_way(struct ledger *ledger, struct entry *entry)
-{
-    struct query query = ledger_query(ledger, entry);
-    bool helps = false;
-    for (struct entry *held = ledger->held; held && ledger->plans.count && !helps; held = held->in_queue.next)
-        helps = held->planned && fits_but_for_plans(ledger, &query, held->node);
-    for (struct entry *held = ledger->held, *next; held && helps; held = next) {
-        next = held->in_queue.next;
-        if (held->planned)
-            site_vacated(ledger, entry_unbook(ledger, held));
-    }
-    return helps;
 }
 
 static int by_priority_then_name(const struct entry *a, const struct entry *b)
@@ -90,6 +66,16 @@ void plan_check_order(struct ledger *ledger, const struct entry *entry)
     }
     if (overtook)
         DL_SORT2(*upcoming, by_priority_then_name, in_lane.prev, in_lane.next);
+}
+
+/* On a small cluster the scheduler is quicker than a nomination, which is then only a wasted write. */
+void plan_count_outcome(struct plans *plans, bool used, int64_t now_ms)
+{
+    plans->late = used ? MAX(plans->late - 1, 0) : plans->late + 1;
+    if (plans->late >= MOST_LATE) {
+        plans->late = 0;
+        plans->paused_until_ms = now_ms + PAUSE_MS;
+    }
 }
 
 /* The slot of that likeness, or else the oldest. */
@@ -130,8 +116,8 @@ static struct entry *next_upcoming(const struct plans *plans)
 struct entry *ledger_plan_next(struct ledger *ledger, int64_t now_ms)
 {
     struct plans *plans = &ledger->plans;
-    struct entry *entry = plans->count < plans->most ? next_upcoming(plans) : NULL;
-    if (!entry || !entry->demand->likeness || entry->nomination != NOMINATION_NONE || !entry->version)
+    struct entry *entry = plans->count < plans->most && now_ms >= plans->paused_until_ms ? next_upcoming(plans) : NULL;
+    if (!entry || !entry->demand->likeness || entry->nomination != NOMINATION_NONE || !entry->version || entry->urgency)
         return NULL;
     struct past_offer *offer = offer_slot(plans, entry->demand->likeness);
     if (offer->likeness != entry->demand->likeness || offer->until_ms <= now_ms)
@@ -139,6 +125,7 @@ struct entry *ledger_plan_next(struct ledger *ledger, int64_t now_ms)
 
     struct decision decision = {.count = offer->offered.count, .nodes = offer->offered.nodes};
     decision.costs = new_array(decision.count, sizeof *decision.costs);
+    reservations_restore(ledger, now_ms);
     entry_hold_best(ledger, entry, &decision, now_ms);
     free(decision.costs);
     if (entry->state != POD_HELD) {

@@ -55,9 +55,11 @@ bool ledger_recheck(struct ledger *ledger, struct entry **fits)
     return entry;
 }
 
-void ledger_recheck_again(struct ledger *ledger, const char *uid)
+void ledger_wake_failed(struct ledger *ledger, const char *uid)
 {
     struct entry *entry = ledger_find(ledger, uid);
-    if (entry && entry->state == POD_WAITING && !entry->queue)
+    if (entry && entry->urgency)
+        entry->urgency->woken = false;
+    if (entry && entry->state <= POD_RESERVED && !entry->queue)
         entry_enqueue(entry, &ledger->rechecking);
 }

@@ -130,8 +130,13 @@ static bool is_bound_there(struct service *service, const struct bind_args *args
 
 static int bind_pod(struct service *service, const struct bind_args *args, struct error *err)
 {
-    struct bind_order order = {args->uid,  args->namespace,        args->name,
-                               args->node, service->device_prefix, .host_checked = service->kube};
+    struct bind_order order = {args->uid,
+                               args->namespace,
+                               args->name,
+                               args->node,
+                               service->device_prefix,
+                               .now_ms = clock_ms(),
+                               .host_checked = service->kube};
     struct binding binding = {.node = args->node, .deadline_ms = clock_ms() + BIND_MS, .term = leader_term(service)};
     if (!binding.term)
         return error_set(err, "this replica no longer leads");

@@ -61,8 +61,8 @@ static struct entry *decide(struct ledger *ledger, struct call *call, struct err
 static struct verdict *explain(struct ledger *ledger, struct entry *entry, const struct decision *decision,
                                struct error *problem)
 {
-    if (entry->state != POD_WAITING || !entry->demand) {
-        bool invalid = entry->state == POD_WAITING && entry->problem;
+    if (entry->state > POD_RESERVED || !entry->demand) {
+        bool invalid = entry->state <= POD_RESERVED && entry->problem;
         error_format(problem, "%s", invalid ? entry->problem : "the pod already has another node");
         return NULL;
     }
@@ -73,6 +73,11 @@ static struct verdict *explain(struct ledger *ledger, struct entry *entry, const
         verdicts[i] = node == NO_NODE ? (struct verdict){.refusal = REFUSAL_UNKNOWN_NODE}
                                       : fit_explain(&query, &ledger->cluster.nodes[node]);
     }
+    /* Its own reservation is no reason to refuse it, and would hide the real one. */
+    for (size_t i = 0; i < decision->count && entry->state == POD_RESERVED; i++)
+        if (decision->nodes[i] == entry->node)
+            verdicts[i] = (struct verdict){.refusal = REFUSAL_DRAINING};
+    ledger_refused(ledger, entry, decision, verdicts, clock_ms());
     return verdicts;
 }
 

@@ -58,7 +58,7 @@ static enum step wake_one(struct service *service)
     if (status / 100 == 4 && status != MHD_HTTP_TOO_MANY_REQUESTS && status != MHD_HTTP_UNAUTHORIZED)
         return STEP_DONE;
     LOCK(service);
-    ledger_recheck_again(service->ledger, ref.uid);
+    ledger_wake_failed(service->ledger, ref.uid);
     return STEP_FAULT;
 }
 

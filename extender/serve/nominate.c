@@ -51,8 +51,11 @@ static bool run_task(struct service *service, const struct task *task)
         json_object_set_new(patch, "status", json_pack("{s:O?}", "nominatedNodeName", task->node));
     struct error err;
     int status = pod_call(service, &task->ref, "PATCH", "/status", patch, clock_ms() + CALL_MS, NULL, &err);
-    if (status / 100 == 2)
+    if (status / 100 == 2) {
+        log_debug(task->node ? "node nominated" : "nomination withdrawn", "namespace", task->ref.namespace, "pod",
+                  task->ref.name);
         return true;
+    }
     bool outdated =
         status == MHD_HTTP_CONFLICT || status == MHD_HTTP_NOT_FOUND || status == MHD_HTTP_UNPROCESSABLE_CONTENT;
     if (!outdated && !service->stopping)

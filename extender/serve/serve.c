@@ -110,7 +110,8 @@ static int run(struct service *service, const struct settings *settings, struct 
     struct listeners *listeners = listeners_start(&settings->listeners, service, err);
     if (!listeners)
         return -1;
-    void *(*const jobs[])(void *) = {keep_house, lead, sync_nodes, sync_pods, nominate, nominate, nominate, nominate};
+    void *(*const jobs[])(void *) = {keep_house, lead,     sync_nodes, sync_pods, evict,
+                                     nominate,   nominate, nominate,   nominate};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 1;
     for (size_t i = 0; i < count; i++)

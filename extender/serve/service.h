@@ -65,3 +65,4 @@ void *sync_nodes(void *service);
 void *sync_pods(void *service);
 void *keep_house(void *service);
 void *nominate(void *service);
+void *evict(void *service);

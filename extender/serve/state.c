@@ -6,8 +6,11 @@
 #include "api/state.h"
 #include "extender/serve/service.h"
 
-static const char *const state_names[] = {
-    [POD_HELD] = "held", [POD_BINDING] = "binding", [POD_UNCERTAIN] = "binding", [POD_BOUND] = "bound"};
+static const char *const state_names[] = {[POD_RESERVED] = "reserved",
+                                          [POD_HELD] = "held",
+                                          [POD_BINDING] = "binding",
+                                          [POD_UNCERTAIN] = "binding",
+                                          [POD_BOUND] = "bound"};
 
 static int by_text(const void *a, const void *b)
 {
@@ -45,7 +48,7 @@ static json_t *show_node(struct service *service, const char *name, struct state
             continue;
         *APPEND(pods, count) = (struct state_pod){entry->namespace,          entry->name,    entry->uid,
                                                   state_names[entry->state], entry->problem, &entry->booking};
-        ++*(entry->state == POD_HELD ? &totals->held_pods : &totals->pods);
+        ++*(entry->state <= POD_HELD ? &totals->held_pods : &totals->pods);
     }
     json_t *shown = state_node(&ledger->cluster.nodes[node], pods, count, totals);
     free(pods);

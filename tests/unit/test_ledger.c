@@ -1,4 +1,5 @@
 #include "api/json/tree.h"
+#include "api/node/node.h"
 #include "tests/unit/world.h"
 
 #define HALF "gpupack.io/memory: 8Gi"
@@ -183,9 +184,24 @@ TEST(an_inventory_key_in_the_wrong_case_closes_the_node)
     assert_contains(node_named(ledger, "a")->inventory->warnings[0], "Healthy must be spelt healthy");
 }
 
+TEST(a_node_that_prefers_no_pods_comes_last)
+{
+    AUTO_LEDGER ledger = new_ledger();
+    json_auto_t *node =
+        yaml_of("{spec: {taints: [{key: a, effect: PreferNoSchedule}]}, status: {allocatable: {nvidia.com/gpu: 1}}}");
+    ledger_node_seen(ledger, "tainted", node_decode(node));
+    add_node(ledger, "clean", "", NULL, "nvidia.com/gpu: 2");
+    static const char *const order[] = {"clean", "clean", "tainted"};
+    for (size_t i = 0; i < ARRAY_LEN(order); i++) {
+        json_auto_t *pod = pod_with((char[]){'a' + i, 0}, "nvidia.com/gpu: 1");
+        assert_string_equal(filter(ledger, pod, 0), order[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_node_that_prefers_no_pods_comes_last),
         cmocka_unit_test(a_pod_that_wants_a_card_to_itself_gets_the_smallest),
         cmocka_unit_test(an_inventory_key_in_the_wrong_case_closes_the_node),
         cmocka_unit_test(a_hold_ends_and_wakes_the_pod_that_it_kept_out),

@@ -8,6 +8,13 @@ leaderElection:
   # The default name belongs to the cluster's own scheduler.
   resourceName: gpupack-scheduler
   resourceNamespace: kube-system
+  # Shorter than the defaults of 15, 10 and 2 s, so that binding resumes within 20 s of the leading pod's death.
+  leaseDuration: 10s
+  renewDeadline: 7s
+  retryPeriod: 1s
+
+# A pod that met a handover tries again this soon, rather than after 10 s.
+podMaxBackoffSeconds: 3
 
 clientConnection:
   # The default of 50 a second would pace a burst. Outside a cluster, add `kubeconfig: FILE`.

@@ -110,6 +110,12 @@ static bool wait_as_asked(const struct kube_client *client, const struct kube_ex
 
 int kube_call(struct kube_client *client, const struct kube_call *call, json_t **reply, struct error *err)
 {
+    return kube_call_on(client, NULL, call, reply, err);
+}
+
+int kube_call_on(struct kube_client *client, struct kube_connection *own, const struct kube_call *call, json_t **reply,
+                 struct error *err)
+{
     AUTO_BUFFER body = {0};
     if (call->body)
         tree_write(call->body, &body);
@@ -119,7 +125,7 @@ int kube_call(struct kube_client *client, const struct kube_call *call, json_t *
                               .deadline_ms = clock_ms() + call->timeout_ms};
     int status;
     do
-        status = exchange_in_turn(client, &exchange, err);
+        status = own ? kube_exchange(own, &exchange, err) : exchange_in_turn(client, &exchange, err);
     while (status == 429 && wait_as_asked(client, &exchange));
 
     if (!reply)

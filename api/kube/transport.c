@@ -232,10 +232,14 @@ static int drive(struct transfer *transfer)
         int64_t left_ms = transfer->exchange->deadline_ms - clock_ms();
         if (stop->raised || left_ms <= 0)
             return error_set(transfer->err, stop->raised ? STOPPING : "timed out");
-        struct curl_waitfd stopped = {.fd = stop->fd, .events = CURL_WAIT_POLLIN};
+        const int *cancel_fd = transfer->exchange->cancel_fd;
+        struct curl_waitfd ends[] = {{.fd = stop->fd, .events = CURL_WAIT_POLLIN},
+                                     {.fd = cancel_fd ? *cancel_fd : -1, .events = CURL_WAIT_POLLIN}};
         CURLMcode fault = curl_multi_perform(connection->multi, &running);
         if (!fault && running)
-            fault = curl_multi_poll(connection->multi, &stopped, 1, left_ms, NULL);
+            fault = curl_multi_poll(connection->multi, ends, cancel_fd ? 2 : 1, left_ms, NULL);
+        if (ends[1].revents)
+            return error_set(transfer->err, "cancelled");
         if (fault)
             return error_set(transfer->err, "%s", curl_multi_strerror(fault));
     }

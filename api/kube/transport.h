@@ -18,6 +18,10 @@ struct kube_connection;
 struct kube_connection *kube_connection_create(const struct kube_server *server);
 void kube_connection_destroy(struct kube_connection *connection);
 
+/* kube_call() on a connection of the caller's own, with no wait for a turn; or, given NULL, on a shared one. */
+int kube_call_on(struct kube_client *client, struct kube_connection *own, const struct kube_call *call, json_t **reply,
+                 struct error *err);
+
 struct kube_exchange {
     const char *method, *path;
     struct span body;
@@ -25,6 +29,7 @@ struct kube_exchange {
     /* If set, takes the body of a 2xx piece by piece, in place of `reply`. To break off, it sets err and returns -1. */
     int (*stream)(void *context, struct span piece, struct error *err);
     void *context;
+    const int *cancel_fd; /* if set, the exchange is broken off once this is readable */
 
     struct buffer reply;    /* out; the caller frees it */
     int64_t retry_after_ms; /* out; 0 if the server did not say */

@@ -61,6 +61,7 @@ static bool may_resume(int code, const json_t *status)
 static int get(struct watch *watch, struct kube_exchange *exchange, struct error *err)
 {
     exchange->method = "GET";
+    exchange->cancel_fd = watch->watcher->relist_fd;
     int code = kube_exchange(watch->connection, exchange, err);
     if (kube_status_ok(code))
         return 0;
@@ -94,7 +95,8 @@ static int list_page(struct watch *watch, struct kube_exchange *exchange, struct
     replace(&watch->next_page, more ? json_incref(tree_get(page.metadata, "continue")) : NULL);
     if (!more) {
         replace(&watch->version, json_incref(tree_get(page.metadata, "resourceVersion")));
-        watcher->listed(watcher->context);
+        if (watcher->listed)
+            watcher->listed(watcher->context);
     }
     return 0;
 }
@@ -183,29 +185,71 @@ static void back_off(struct watch *watch, int64_t retry_after_ms)
 {
     int64_t wait_ms = random_between(watch, watch->backoff_ms / 2, watch->backoff_ms);
     watch->backoff_ms = MIN(2 * watch->backoff_ms, MOST_BACKOFF_MS);
-    stop_sleep(watch->stop, MAX(wait_ms, MIN(retry_after_ms, MOST_RETRY_AFTER_MS)));
+    const int *relist_fd = watch->watcher->relist_fd;
+    struct pollfd ends[] = {{.fd = watch->stop->fd, .events = POLLIN},
+                            {.fd = relist_fd ? *relist_fd : -1, .events = POLLIN}};
+    if (stop_sleep(watch->stop, MIN(retry_after_ms, MOST_RETRY_AFTER_MS)))
+        poll(ends, ARRAY_LEN(ends), MAX(wait_ms - retry_after_ms, 0));
 }
 
-void kube_watch(struct kube_client *client, const struct kube_watcher *watcher)
+static bool heed_relist(struct watch *watch)
+{
+    const int *relist_fd = watch->watcher->relist_fd;
+    if (!relist_fd || eventfd_read(*relist_fd, &(eventfd_t){0}) < 0)
+        return false;
+    replace(&watch->version, NULL);
+    replace(&watch->next_page, NULL);
+    watch->backoff_ms = FIRST_BACKOFF_MS;
+    return true;
+}
+
+/* One page or one watch. */
+static int step(struct watch *watch)
+{
+    AUTO_EXCHANGE exchange = {0};
+    struct error err;
+    heed_relist(watch);
+    bool listing = !watch->version;
+    int result = listing ? list_page(watch, &exchange, &err) : follow_events(watch, &exchange, &err);
+    if (result < 0 && !watch->stop->raised && !heed_relist(watch)) {
+        log_warn(listing ? "list failed" : "watch failed", "path", watch->watcher->path, "error", err.text, "next",
+                 watch->version ? "watch" : "list");
+        back_off(watch, exchange.retry_after_ms);
+    }
+    return result;
+}
+
+static struct watch watch_open(struct kube_client *client, const struct kube_watcher *watcher)
 {
     const struct kube_server *server = kube_client_server(client);
-    struct watch watch = {.watcher = watcher,
+    return (struct watch){.watcher = watcher,
                           .stop = &server->stop,
                           .connection = kube_connection_create(server),
                           .backoff_ms = FIRST_BACKOFF_MS,
                           .seed = clock_ns()};
-    while (!server->stop.raised) {
-        AUTO_EXCHANGE exchange = {0};
-        struct error err;
-        bool listing = !watch.version;
-        int result = listing ? list_page(&watch, &exchange, &err) : follow_events(&watch, &exchange, &err);
-        if (result < 0 && !server->stop.raised) {
-            log_warn(listing ? "list failed" : "watch failed", "path", watcher->path, "error", err.text, "next",
-                     watch.version ? "watch" : "list");
-            back_off(&watch, exchange.retry_after_ms);
-        }
-    }
-    json_decref(watch.version);
-    json_decref(watch.next_page);
-    kube_connection_destroy(watch.connection);
+}
+
+static void watch_close(struct watch *watch)
+{
+    json_decref(watch->version);
+    json_decref(watch->next_page);
+    kube_connection_destroy(watch->connection);
+}
+
+void kube_watch(struct kube_client *client, const struct kube_watcher *watcher)
+{
+    struct watch watch = watch_open(client, watcher);
+    while (!watch.stop->raised)
+        step(&watch);
+    watch_close(&watch);
+}
+
+int kube_list(struct kube_client *client, const struct kube_watcher *watcher)
+{
+    struct watch watch = watch_open(client, watcher);
+    int result = 0;
+    while (result == 0 && !watch.version)
+        result = step(&watch);
+    watch_close(&watch);
+    return result;
 }

@@ -15,7 +15,12 @@ struct kube_watcher {
     void (*listed)(void *context);
     void (*changed)(void *context, struct span object);
     void (*deleted)(void *context, struct span object);
+    /* If set, a non-blocking eventfd. A write to it ends whatever is under way, and a new list begins after it. */
+    const int *relist_fd;
 };
 
 /* Lists, watches, and recovers from every fault, logging each, until the client is stopped. */
 void kube_watch(struct kube_client *client, const struct kube_watcher *watcher);
+/* One consistent list, for which only `listing` and `changed` are needed. A fault is logged, and gives -1 after any
+ * wait that the server asked for. */
+int kube_list(struct kube_client *client, const struct kube_watcher *watcher);

@@ -9,8 +9,7 @@
 #include "extender/serve/pod_calls.h"
 
 enum {
-    BIND_MS = 4000, /* within kube-scheduler's default timeout of 5 s */
-    MAX_ATTEMPTS = 4,
+    MAX_ATTEMPTS = 4
 };
 
 enum finding {
@@ -86,7 +85,10 @@ static int post_binding(struct service *service, const struct binding *binding, 
                                   "Binding", "metadata", "name", ref->name, "namespace", ref->namespace, "uid",
                                   ref->uid, "resourceVersion", binding->ticket.version, "annotations",
                                   binding->annotations, "target", "kind", "Node", "name", binding->node);
-    return pod_call(service, ref, "POST", "/binding", body, binding->deadline_ms, NULL, err);
+    /* Left to itself, the API server would keep trying for a minute. */
+    char suffix[32];
+    snprintf(suffix, sizeof suffix, "/binding?timeout=%dms", BIND_MS);
+    return pod_call(service, ref, "POST", suffix, body, binding->deadline_ms, NULL, err);
 }
 
 /* Always reports an outcome to the ledger. Returns 0 if this Binding is known to have landed. */
@@ -116,7 +118,8 @@ static int write_binding(struct service *service, struct binding *binding, struc
         struct error unused; /* the Binding's own error says more */
         finding = look_up(service, &binding->ref, ticket, binding->deadline_ms, &unused);
     }
-    report(service, ticket, finding == FOUND_NOTHING && *ticket->version ? OUTCOME_UNSURE : OUTCOME_NEVER);
+    if (finding != FOUND_SETTLED)
+        report(service, ticket, finding == FOUND_NOTHING && *ticket->version ? OUTCOME_UNSURE : OUTCOME_NEVER);
     return -1;
 }
 

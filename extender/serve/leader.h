@@ -1,5 +1,5 @@
 /* extender/serve/leader.h: which replica may bind. None of these takes the service's lock or may be called without a
- * leadership, and only the last two ever wait. */
+ * leadership, and only leader_await() and the threads ever wait. */
 #pragma once
 #include "extender/serve/service.h"
 
@@ -16,9 +16,12 @@ void leadership_destroy(struct leadership *leadership); /* accepts NULL */
 /* The term in which this replica may write now, or 0: it holds the lease, has fenced off every earlier leader, and has
  * read the cluster since. */
 uint64_t leader_term(const struct service *service);
-/* For /readyz: it leads, or it has read the cluster and another replica leads. */
+/* For /readyz: it leads, or it has read the cluster and stands by for another replica or for its scheduler. */
 bool leader_settled(const struct service *service);
 /* Waits a short while for leader_term(), so that a handover delays the scheduler rather than failing its pods. */
 bool leader_await(struct service *service);
-/* The thread. service->address must be set. */
+/* Makes those who wait look again at service->stopping and service_ready(). */
+void leader_wake(struct service *service);
+/* The threads. service->address must be set. */
 void *lead(void *service);
+void *fence_terms(void *service);

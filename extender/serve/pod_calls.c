@@ -19,8 +19,15 @@ struct pod_ref pod_ref_of(const struct entry *entry)
 int pod_call(struct service *service, const struct pod_ref *ref, const char *method, const char *suffix,
              const json_t *body, int64_t deadline_ms, json_t **reply, struct error *err)
 {
+    int64_t left_ms = deadline_ms - clock_ms();
+    if (left_ms <= 0) {
+        if (reply)
+            *reply = NULL;
+        error_format(err, "timed out");
+        return KUBE_NOT_SENT;
+    }
     char *path = kube_pod_path(ref->namespace, ref->name, suffix);
-    struct kube_call call = {method, path, body, MAX(deadline_ms - clock_ms(), 1)};
+    struct kube_call call = {method, path, body, left_ms};
     int status = kube_call(service->kube, &call, reply, err);
     free(path);
     return status;

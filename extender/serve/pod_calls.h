@@ -2,6 +2,12 @@
 #pragma once
 #include "extender/serve/service.h"
 
+enum {
+    BIND_MS = 4000 /* within kube-scheduler's default timeout of 5 s */
+};
+
+#define UNFINISHED_PODS "status.phase!=Succeeded,status.phase!=Failed"
+
 /* A copy of a pod's identity that outlives its entry. */
 struct pod_ref {
     char uid[512], namespace[256], name[256], version[64];

@@ -19,6 +19,7 @@ enum {
 struct settings {
     struct listener_settings listeners;
     struct leader_settings leader;
+    struct leadership *leadership;
     const char *kubeconfig, *cluster, *device_prefix;
     struct policy *policy;
     int64_t hold_ms;
@@ -71,6 +72,9 @@ static struct settings read_settings(int argc, char **argv)
     settings.hold_ms = 1000 * option_number("hold-seconds", hold_seconds, 0, 600);
     settings.plan_ahead = option_number("plan-ahead", plan_ahead, 0, 1000);
     settings.shortlist = shortlist;
+    settings.leadership = leadership_create(&settings.leader, &err);
+    if (!settings.leadership)
+        usage_error("%s", err.text);
     return settings;
 }
 
@@ -110,8 +114,8 @@ static int run(struct service *service, const struct settings *settings, struct 
     struct listeners *listeners = listeners_start(&settings->listeners, service, err);
     if (!listeners)
         return -1;
-    void *(*const jobs[])(void *) = {keep_house, lead,     sync_nodes, sync_pods, evict,
-                                     nominate,   nominate, nominate,   nominate};
+    void *(*const jobs[])(void *) = {keep_house, lead,     fence_terms, sync_nodes, sync_pods,
+                                     evict,      nominate, nominate,    nominate,   nominate};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 1;
     for (size_t i = 0; i < count; i++)
@@ -122,6 +126,7 @@ static int run(struct service *service, const struct settings *settings, struct 
     sigwait(&stop_signals, &signal_number);
     log_info("stopping");
     service->stopping = true;
+    leader_wake(service);
     pthread_cond_broadcast(&service->plans_due);
     /* The leader's thread goes first, since it needs the client to give up its lease. */
     if (service->kube) {
@@ -142,12 +147,12 @@ int command_serve(int argc, char **argv)
     struct service service = {
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .plans_due = PTHREAD_COND_INITIALIZER,
+        .leadership = settings.leadership,
         .shortlist = settings.shortlist,
         .ledger = ledger_create(settings.policy, settings.hold_ms),
         .device_prefix = settings.device_prefix,
     };
     struct error err;
-    service.leadership = leadership_create(&settings.leader, &err);
     bool failed = open_cluster(&service, &settings, &err) < 0 || run(&service, &settings, &err) < 0;
     if (failed)
         log_error("cannot start", "error", err.text);

@@ -4,7 +4,9 @@
 #include "api/kube/watch.h"
 #include "api/node/node.h"
 #include "api/objects.h"
-#include "extender/serve/service.h"
+#include "extender/serve/leader.h"
+#include "extender/serve/pod_calls.h"
+#include "extender/serve/term.h"
 
 /* A page of either comes to a few megabytes. */
 enum {
@@ -35,6 +37,7 @@ static void nodes_listed(void *context)
     ledger_nodes_listed(service->ledger);
     service->nodes_synced = true;
     log_info("nodes listed");
+    leader_wake(service);
 }
 
 static void node_changed(void *context, struct span object)
@@ -59,8 +62,13 @@ static void node_deleted(void *context, struct span object)
 void *sync_nodes(void *context)
 {
     struct service *service = context;
-    struct kube_watcher watcher = {"/api/v1/nodes", NULL,         NODES_PER_PAGE, service,
-                                   nodes_listing,   nodes_listed, node_changed,   node_deleted};
+    struct kube_watcher watcher = {.path = "/api/v1/nodes",
+                                   .page_size = NODES_PER_PAGE,
+                                   .context = service,
+                                   .listing = nodes_listing,
+                                   .listed = nodes_listed,
+                                   .changed = node_changed,
+                                   .deleted = node_deleted};
     kube_watch(service->kube, &watcher);
     return NULL;
 }
@@ -70,6 +78,7 @@ static void pods_listing(void *context)
     struct service *service = context;
     LOCK(service);
     ledger_pods_listing(service->ledger);
+    term_pods_listing(service);
 }
 
 static void pods_listed(void *context)
@@ -79,6 +88,7 @@ static void pods_listed(void *context)
     ledger_pods_listed(service->ledger);
     service->pods_synced = true;
     log_info("pods listed");
+    term_pods_listed(service);
 }
 
 static void pod_changed(void *context, struct span object)
@@ -106,10 +116,15 @@ static void pod_deleted(void *context, struct span object)
 void *sync_pods(void *context)
 {
     struct service *service = context;
-    struct kube_watcher watcher = {"/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed",
-                                   PODS_PER_PAGE,  service,
-                                   pods_listing,   pods_listed,
-                                   pod_changed,    pod_deleted};
+    struct kube_watcher watcher = {.path = "/api/v1/pods",
+                                   .field_selector = UNFINISHED_PODS,
+                                   .page_size = PODS_PER_PAGE,
+                                   .context = service,
+                                   .listing = pods_listing,
+                                   .listed = pods_listed,
+                                   .changed = pod_changed,
+                                   .deleted = pod_deleted,
+                                   .relist_fd = term_await_first_list(service)};
     kube_watch(service->kube, &watcher);
     return NULL;
 }

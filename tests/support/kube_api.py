@@ -7,6 +7,7 @@ from tests.support.client import Client, Json
 from tests.support.process import wait_until
 
 NODES = "/api/v1/nodes"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 
 
 def pods_path(namespace: str = "default") -> str:
@@ -70,7 +71,9 @@ class KubeApi(Client):
         return scheduling_failure(self.get(pod))
 
     def wipe(self) -> None:
-        """Deletes every pod and node."""
+        """Deletes every pod and node, and the leases that a killed gpupack or scheduler would keep for a while."""
+        for name in ("gpupack", "gpupack-scheduler"):
+            self.send("DELETE", f"{LEASES}/{name}")
         for namespace in {pod["metadata"]["namespace"] for pod in self.pods()}:
             self.call("DELETE", f"{pods_path(namespace)}?gracePeriodSeconds=0")
         self.call("DELETE", NODES)

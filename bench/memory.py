@@ -75,15 +75,25 @@ class Handler(BaseHTTPRequestHandler):
         query = dict(parse_qsl(url.query))
         if "watch" in query:
             self.watch(url.path, int(query["timeoutSeconds"]))
+        elif "spec.nodeName=" in query.get("fieldSelector", ""):
+            self.reply(200, b'{"metadata":{"resourceVersion":"1"},"items":[]}')
+        elif "/leases/" in url.path and self.server.lease:
+            self.reply(200, self.server.lease)
         elif url.path in self.server.pages:
             self.reply(200, self.server.pages[url.path][int(query.get("continue", 0))])
-        else:  # a pod that gpupack bound, and then missed in the second list
+        else:  # no Lease yet, or a pod that gpupack bound, and then missed in the second list
             self.reply(404, compact(status_of(404)).encode())
 
     def do_POST(self) -> None:
-        """Accepts any Binding."""
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.reply(201, b"{}")
+        """Accepts any Binding or Lease."""
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if body["kind"] != "Lease":
+            return self.reply(201, b"{}")
+        body["metadata"]["resourceVersion"] = "1"
+        self.server.lease = compact(body).encode()
+        return self.reply(200, self.server.lease)
+
+    do_PUT = do_POST
 
     def watch(self, path: str, timeout_s: int) -> None:
         expired = self.server.expiries[path].acquire(timeout=timeout_s)
@@ -106,6 +116,7 @@ class PageServer(ThreadingHTTPServer):
     def __init__(self, pages: Pages) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.pages = pages
+        self.lease = b""
         self.expiries = {path: threading.Semaphore(0) for path in pages}
 
     def __enter__(self) -> Self:

@@ -211,7 +211,7 @@ def test_nomination_is_withdrawn_after_a_restart(api, gpupack, connect):
     gpupack.filter(first, NODES)
     settled_nominations(api, ["p1", "p2"])
     gpupack.kill()
-    connect("--hold-seconds", 1)
+    connect("--hold-seconds", 1, port=gpupack.port)
     wait_until(lambda: not nominations(api) and not marked(api), "the nominations to be withdrawn", 15)
 
 
@@ -237,7 +237,7 @@ def test_nomination_that_replaced_ours_is_not_withdrawn(api, nodes, connect, res
     nominate_as_another(api, replaced, "c")
     if restart:
         gpupack.kill()
-        connect("--hold-seconds", 1)
+        connect("--hold-seconds", 1, port=gpupack.port)
     wait_until(lambda: "p2" not in nominations(api), "ours to be withdrawn", 15)
     assert settled_nominations(api, ["p1"]) == {"p1": "c"}
 

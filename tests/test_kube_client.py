@@ -11,7 +11,7 @@ from tests.support.fault_proxy import ALWAYS, FaultProxy, answer, answer_bytes, 
 from tests.support.objects import booked_pod, card, managed_node, pod, share
 from tests.support.process import wait_until
 
-POD_LISTS, POD_WATCHES = r"/pods\?limit=\d+(?!.*continue=)", r"/pods\?watch=true"
+POD_LISTS, POD_WATCHES = r"/pods\?limit=\d+&fieldSelector=status(?!.*continue=)", r"/pods\?watch=true"
 TOO_LARGE = {"details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}}
 
 
@@ -126,7 +126,7 @@ def test_a_long_list_is_paged_and_starts_over_when_its_token_expires(api, gpu, p
     proxy.inject("GET", "continue=", answer(429))
     proxy.inject("GET", "continue=", answer(410))
     assert booked(through_proxy()) == names
-    queries = [parse_qs(urlsplit(each.path).query) for each in proxy.seen("GET", r"/pods\?limit=500")]
+    queries = [parse_qs(urlsplit(each.path).query) for each in proxy.seen("GET", r"/pods\?limit=500&fieldSelector=status")]
     assert ["continue" in query for query in queries] == [False, True, True, False, True]
     assert not any("resourceVersion" in query for query in queries)
 

@@ -90,6 +90,33 @@ def hold_until(released: threading.Event) -> Fault:
     return fault
 
 
+class LateRequest:
+    """Keeps one request until `deliver`, as a slow network might. The client waits, unless told to hang up on it."""
+
+    def __init__(self, hang_up: bool = False) -> None:
+        self._hang_up = hang_up
+        self._released, self._answered = threading.Event(), threading.Event()
+        self._status = 0
+
+    def __call__(self, exchange: "Exchange") -> None:
+        exchange.hang_up()
+        if self._hang_up:
+            socket.socket.shutdown(exchange.connection, socket.SHUT_RDWR)
+        while not self._released.wait(0.05):
+            if exchange.server.closed.is_set():
+                return
+        with closing(exchange.send_upstream()) as upstream:
+            self._status = upstream.getresponse().status
+        self._answered.set()
+
+    def deliver(self) -> int:
+        """The server's status, which the client never hears."""
+        self._released.set()
+        if not self._answered.wait(30):
+            raise TimeoutError("no request was kept, or the server did not answer it")
+        return self._status
+
+
 class Exchange(BaseHTTPRequestHandler):
     """One client connection, and the request that it is on."""
 

@@ -17,6 +17,7 @@ class Scheduler(Process):
         extender_port: int,
         leader_elect: bool = False,
         extender_binds: bool = True,
+        host: str | None = None,
     ) -> None:
         config = yaml.safe_load((ROOT / "deploy/kube-scheduler.yaml").read_text())
         config["extenders"][0]["urlPrefix"] = f"http://127.0.0.1:{extender_port}"
@@ -27,4 +28,6 @@ class Scheduler(Process):
         config_path = directory / "kube-scheduler.yaml"
         config_path.write_text(yaml.safe_dump(config))
         command = [find_program("kube-scheduler"), f"--config={config_path}", "--secure-port=0"]
+        if host:  # its name in the election, which only root can set
+            command = ["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', host, *command]
         super().__init__(command, directory / "kube-scheduler.log")

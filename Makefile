@@ -2,11 +2,14 @@
 # make run      serves the example cluster and places some pods (PORT=8888)
 # make test     runs every test; `make unit` and `make pytest` run one part (PYTEST_ARGS='-k restart')
 # make lint     checks all code; `make format` fixes the layout
+# make fuzz     fuzzes each parser (FUZZ_SECONDS=600 each, FUZZ_TARGETS='json watch')
 # make bench    measures speed and memory; `make bench-quick` is the daily form
 # Each installs what it lacks. V=1 shows commands, WERROR=1 makes warnings fatal, SANITIZE=thread adds a sanitizer.
 
 BUILD ?= build
 PORT ?= 8888
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 PYTHON ?= /usr/bin/python3
 
 ifdef SANITIZE
@@ -45,12 +48,14 @@ UNIT_HELPERS := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/u
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 # Small programs through which pytest drives one part of the library.
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
+FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/fuzz_%)
 BENCH_PROGRAMS := $(BUILD)/gpupack-bench $(BUILD)/gpupack $(BUILD)/gpupack-floor
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*.sh)
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.tools/bin"
 
 .PHONY: all objects programs run test unit pytest lint format bench bench-quick bench-decisions bench-bursts bench-memory clean
+.PHONY: fuzz run-fuzzers
 
 all: $(BUILD)/gpupack
 
@@ -91,6 +96,9 @@ $(DRIVERS): %: %.o $(BUILD)/libgpupack.a
 $(UNIT_TESTS): %: %.o $(UNIT_HELPERS) $(BUILD)/libgpupack.a
 	$(LINK) -lcmocka
 
+$(FUZZERS): %: %.o $(BUILD)/libgpupack.a
+	$(LINK) -fsanitize=fuzzer
+
 run: $(BUILD)/gpupack needs-run
 	GPUPACK=$< $(PYTHON) -m scripts.demo --port $(PORT)
 
@@ -121,6 +129,13 @@ unit: $(UNIT_TESTS)
 pytest: needs-build needs-test
 	$(MAKE) $(SANITIZED) programs
 	GPUPACK=$(BUILD)/sanitized/gpupack $(PYTHON) -m pytest $(PYTEST_ARGS)
+
+fuzz: needs-build needs-fuzz
+	$(MAKE) CC=clang BUILD=$(BUILD)/fuzz SANITIZE=fuzzer-no-link,address,undefined run-fuzzers
+
+run-fuzzers: $(FUZZERS)
+	$(PYTHON) -m tests.fuzz.seeds $(BUILD)/corpora
+	scripts/run-fuzzers.sh $(BUILD)/corpora $(FUZZ_SECONDS) $^
 
 lint: $(SOURCES:%.c=$(BUILD)/%.tidy) needs-lint
 	clang-format --dry-run --Werror $(C_FILES)

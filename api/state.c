@@ -27,9 +27,14 @@ static json_t *text_or_null(const char *text)
     return *text ? json_string(text) : json_null();
 }
 
+/* `cause` may be NULL. */
 static void warn_of_pod(struct view *view, const struct state_pod *pod, const char *what, const char *cause)
 {
-    json_t *text = json_sprintf("pod %s/%s %s%s", pod->namespace, pod->name, what, cause);
+    json_t *text = NULL;
+    if (!pod->name)
+        text = json_sprintf("a pod %s", what);
+    else if (cause)
+        text = json_sprintf("pod %s/%s %s: %s", pod->namespace, pod->name, what, cause);
     json_array_append_new(view->warnings, text ? text : json_sprintf("pod %s/%s %s", pod->namespace, pod->name, what));
 }
 
@@ -46,7 +51,7 @@ static void add_pod(struct view *view, const struct state_pod *pod, size_t unit,
                     bool estimated)
 {
     json_array_append_new(view->card_pods[view->inventory->units[unit].card],
-                          json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:b}", "namespace", pod->namespace,
+                          json_pack("{s:s?, s:s?, s:s?, s:s, s:o, s:o, s:o, s:o, s:b}", "namespace", pod->namespace,
                                     "name", pod->name, "uid", pod->uid, "state", pod->state, "memoryMiB",
                                     number_if(load, load ? load->memory_mib : 0), "compute",
                                     number_if(load, load ? load->compute : 0), "replicas", number_if(!load, seats),
@@ -70,7 +75,7 @@ static void deal_seats(struct view *view, const struct state_pod *pod, const str
 {
     const struct pool *pool = node_pool(view->node, claim->key);
     if (!pool) {
-        warn_of_pod(view, pod, "holds an nvidia.com resource that the node does not offer", "");
+        warn_of_pod(view, pod, "holds an nvidia.com resource that the node does not offer", NULL);
         return;
     }
     uint8_t units[MAX_DEVICES];
@@ -87,14 +92,14 @@ static void deal_seats(struct view *view, const struct state_pod *pod, const str
 static void show_claims(struct view *view, const struct state_pod *pod)
 {
     if (pod->booking->unreadable)
-        warn_of_pod(view, pod, "may hold any GPU, so none is handed out until it is mended or deleted: ", pod->problem);
+        warn_of_pod(view, pod, "may hold any GPU, so none is handed out until it is mended or deleted", pod->problem);
     for (size_t i = 0; i < pod->booking->claim_count; i++) {
         const struct claim *claim = &pod->booking->claims[i];
         int unit = node_unit(view->node, claim->key);
         if (claim->seats) {
             deal_seats(view, pod, claim);
         } else if (unit < 0) {
-            warn_of_pod(view, pod, "holds a device that is not in the inventory", "");
+            warn_of_pod(view, pod, "holds a device that is not in the inventory", NULL);
         } else {
             bool whole = view->inventory->units[unit].profile[0] || claim->load.compute == FULL_COMPUTE;
             add_pod(view, pod, unit, &claim->load, 0, false);

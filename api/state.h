@@ -4,7 +4,7 @@
 
 #include "scoring/node.h"
 
-/* A pod that holds something on the node. */
+/* A pod that holds something on the node. Its identity and problem are NULL for a caller who may not see them. */
 struct state_pod {
     const char *namespace, *name, *uid;
     const char *state;

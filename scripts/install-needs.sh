@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: scripts/install-needs.sh build|run|unit|test|lint
+# Usage: scripts/install-needs.sh build|run|unit|test|fuzz|lint
 # Installs what that job needs and this machine lacks: Debian packages with apt-get, the rest into .tools.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -11,6 +11,7 @@ program() { command -v "$1"; }
 header() { "${compiler[@]}" -E -include "$1" -x c /dev/null; }
 library() { pkg-config --exists "$1"; }
 readable() { [[ -r $1 ]]; }
+fuzzer() { "$1" -fsanitize=fuzzer,address -x c -o /dev/null - <<<'int LLVMFuzzerTestOneInput(void) { return 0; }'; }
 module() { "$python" -c "import $1"; }
 
 # Reads rows of "PACKAGE PROBE ARGUMENT" and prints each package whose probe fails.
@@ -101,6 +102,13 @@ END
         [[ -z ${CI:-} ]] || exit 1
     fi
     ;;
+fuzz)
+    from_debian <<END
+clang program clang
+libclang-rt-dev fuzzer clang
+python3-yaml module yaml
+END
+    ;;
 lint)
     from_debian <<END
 clang-format program clang-format
@@ -110,7 +118,7 @@ END
     from_conda_forge <<<"ruff=0.16 program ruff"
     ;;
 *)
-    echo "usage: $0 build|run|unit|test|lint" >&2
+    echo "usage: $0 build|run|unit|test|fuzz|lint" >&2
     exit 2
     ;;
 esac

@@ -4,11 +4,13 @@
 
 #include "api/base/buffer.h"
 #include "api/json/scan.h"
+#include "extender/serve/tls.h"
 
 struct http_request {
     const char *method, *path;
     struct span body;
     struct MHD_Connection *connection;
+    bool may_see_pods; /* their names, namespaces and UIDs; false until a route says otherwise */
 };
 
 /* Starts as 200 and JSON. */
@@ -36,10 +38,26 @@ struct http_address {
 /* Reads HOST:PORT. Port 0 means any free one. */
 int http_address_parse(const char *text, struct http_address *out, struct error *err);
 
+struct http_limits {
+    size_t body_bytes;
+    size_t buffered_bytes; /* all large bodies and replies together */
+    size_t connections;
+    int64_t idle_ms;
+    bool trusts_callers; /* so a connection that has made a request is never closed to make room */
+};
+
+struct http_settings {
+    const char *address; /* HOST:PORT */
+    struct http_limits limits;
+    struct tls_files tls; /* zeroed for plain HTTP */
+    http_handler *handler;
+    void *context;
+};
+
 struct http_server;
-struct http_server *http_start(struct http_address address, http_handler *handler, void *context, struct error *err);
+struct http_server *http_start(const struct http_settings *settings, struct error *err);
 const char *http_bound_address(const struct http_server *server);
-/* Waits for running handlers. */
+/* Waits for running handlers. Accepts NULL. */
 void http_stop(struct http_server *server);
 
 /* NULL if absent. */

@@ -1,4 +1,6 @@
 /* Decides who may ask for what, and which endpoint answers. */
+#include "extender/serve/routes.h"
+
 #include <arpa/inet.h>
 #include <microhttpd.h>
 #include <stdio.h>
@@ -38,21 +40,29 @@ enum need {
     NEEDS_TO_LEAD,
 };
 
+/* What the status listener does with an endpoint. */
+enum exposure {
+    PRIVATE, /* leaves it out */
+    PUBLIC,
+    REPORT, /* finds out whether the caller may see pods */
+};
+
 /* kube-scheduler shows the Error of filter and bind only if it comes with a 200. */
 static const struct route {
     const char *method, *path;
     endpoint *serve;
     enum need need;
     int error_status;
+    enum exposure exposure;
 } routes[] = {
-    {"POST", "/filter", serve_filter, NEEDS_TO_LEAD, MHD_HTTP_OK},
-    {"POST", "/prioritize", serve_prioritize, NEEDS_TO_LEAD, MHD_HTTP_BAD_REQUEST},
-    {"POST", "/bind", serve_bind, NEEDS_TO_LEAD, MHD_HTTP_OK},
-    {"POST", "/preempt", serve_preempt, NEEDS_TO_LEAD, MHD_HTTP_BAD_REQUEST},
-    {"GET", "/state", serve_state, NEEDS_CLUSTER, MHD_HTTP_BAD_REQUEST},
-    {"GET", "/healthz", serve_ok, NEEDS_NOTHING, 0},
-    {"GET", "/readyz", serve_ok, NEEDS_A_LEADER, 0},
-    {"DELETE", PODS_PATH, serve_delete, NEEDS_CLUSTER, MHD_HTTP_NOT_FOUND},
+    {"POST", "/filter", serve_filter, NEEDS_TO_LEAD, MHD_HTTP_OK, PRIVATE},
+    {"POST", "/prioritize", serve_prioritize, NEEDS_TO_LEAD, MHD_HTTP_BAD_REQUEST, PRIVATE},
+    {"POST", "/bind", serve_bind, NEEDS_TO_LEAD, MHD_HTTP_OK, PRIVATE},
+    {"POST", "/preempt", serve_preempt, NEEDS_TO_LEAD, MHD_HTTP_BAD_REQUEST, PRIVATE},
+    {"GET", "/state", serve_state, NEEDS_CLUSTER, MHD_HTTP_BAD_REQUEST, REPORT},
+    {"GET", "/healthz", serve_ok, NEEDS_NOTHING, 0, PUBLIC},
+    {"GET", "/readyz", serve_ok, NEEDS_A_LEADER, 0, PUBLIC},
+    {"DELETE", PODS_PATH, serve_delete, NEEDS_CLUSTER, MHD_HTTP_NOT_FOUND, PRIVATE},
 };
 
 static const struct route *find_route(const char *path)
@@ -72,11 +82,17 @@ static bool names_this_machine(const char *host)
     return *name == '[' || strcasecmp(name, "localhost") == 0 || inet_pton(AF_INET, name, &address) == 1;
 }
 
-static bool from_web_page(const struct http_request *request, bool reads_only)
+static const char *method_of(const struct http_request *request)
+{
+    return strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
+}
+
+/* With mutual TLS the caller is known, and uses whatever name the certificate has. */
+static bool from_web_page(const struct http_request *request, bool any_host)
 {
     const char *host = http_header(request, "Host");
-    return (host && !names_this_machine(host)) || http_header(request, "Origin") ||
-           (!reads_only && http_header(request, "Sec-Fetch-Site"));
+    return (host && !any_host && !names_this_machine(host)) || http_header(request, "Origin") ||
+           (strcmp(method_of(request), "GET") != 0 && http_header(request, "Sec-Fetch-Site"));
 }
 
 /* Why the service cannot answer now, or NULL. */
@@ -91,25 +107,86 @@ static const char *unmet(struct service *service, enum need need)
     return "this gpupack replica does not lead";
 }
 
-void route_request(void *context, const struct http_request *request, struct http_reply *reply)
+/* `route` may be NULL. On false, the reply says why not. */
+static bool can_serve(struct service *service, const struct route *route, const struct http_request *request,
+                      struct http_reply *reply)
 {
-    struct service *service = context;
-    const struct route *route = find_route(request->path);
-    const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
-    const char *obstacle;
-    struct error err;
-    if (from_web_page(request, strcmp(method, "GET") == 0)) {
-        http_fail(reply, MHD_HTTP_FORBIDDEN, "requests from web pages, or to a name other than localhost, are refused");
-    } else if (!route) {
+    if (!route) {
         http_fail(reply, MHD_HTTP_NOT_FOUND, "no such endpoint; try /state");
-    } else if (strcmp(method, route->method) != 0) {
+        return false;
+    }
+    if (strcmp(method_of(request), route->method) != 0) {
+        struct error err;
         reply->allow = route->method;
         error_format(&err, "use %s for this endpoint", route->method);
         http_fail(reply, MHD_HTTP_METHOD_NOT_ALLOWED, err.text);
-    } else if ((obstacle = unmet(service, route->need))) {
+        return false;
+    }
+    const char *obstacle = unmet(service, route->need);
+    if (obstacle) {
         reply->close = true; /* so that a caller behind a Service can reach another replica */
         http_fail(reply, route->error_status == MHD_HTTP_OK ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE, obstacle);
-    } else if (route->serve(service, request, reply, &err) < 0) {
-        http_fail(reply, route->error_status, err.text);
     }
+    return !obstacle;
+}
+
+static void serve(struct service *service, const struct route *route, struct http_request request, bool may_see_pods,
+                  struct http_reply *reply)
+{
+    struct error err;
+    request.may_see_pods = may_see_pods;
+    if (route->serve(service, &request, reply, &err) < 0)
+        http_fail(reply, route->error_status, err.text);
+}
+
+void route_verbs(void *context, const struct http_request *request, struct http_reply *reply)
+{
+    struct gate *gate = context;
+    const struct route *route = find_route(request->path);
+    if (from_web_page(request, gate->mutual_tls))
+        http_fail(reply, MHD_HTTP_FORBIDDEN, "requests from web pages, or to a name other than localhost, are refused");
+    else if (can_serve(gate->service, route, request, reply))
+        serve(gate->service, route, *request, true, reply);
+}
+
+static enum clearance review_caller(const struct gate *gate, const struct http_request *request)
+{
+    static const char scheme[] = "Bearer ";
+    const char *header = http_header(request, "Authorization");
+    if (!header || !gate->reviewer)
+        return CLEARANCE_NOT_ALLOWED;
+    if (strncasecmp(header, scheme, strlen(scheme)) != 0 || !header[strlen(scheme)])
+        return CLEARANCE_BAD_TOKEN;
+    return review_token(gate->reviewer, header + strlen(scheme));
+}
+
+static void serve_report(struct gate *gate, const struct route *route, const struct http_request *request,
+                         struct http_reply *reply)
+{
+    enum clearance clearance = review_caller(gate, request);
+    if (clearance == CLEARANCE_BAD_TOKEN) {
+        http_fail(reply, MHD_HTTP_UNAUTHORIZED, "Kubernetes does not accept this bearer token");
+    } else if (clearance == CLEARANCE_BUSY) {
+        http_fail(reply, MHD_HTTP_TOO_MANY_REQUESTS, "too many tokens are being checked; try again");
+    } else if (clearance == CLEARANCE_FAILED) {
+        http_fail(reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the token could not be checked; see gpupack's log");
+    } else {
+        pthread_mutex_lock(&gate->reporting);
+        serve(gate->service, route, *request, clearance == CLEARANCE_ALLOWED, reply);
+        pthread_mutex_unlock(&gate->reporting);
+    }
+}
+
+void route_status(void *context, const struct http_request *request, struct http_reply *reply)
+{
+    struct gate *gate = context;
+    const struct route *route = find_route(request->path);
+    if (route && route->exposure == PRIVATE)
+        route = NULL;
+    if (!can_serve(gate->service, route, request, reply))
+        return;
+    if (route->exposure == REPORT)
+        serve_report(gate, route, request, reply);
+    else
+        serve(gate->service, route, *request, false, reply);
 }

@@ -34,7 +34,7 @@ static char **list_nodes(struct service *service, size_t *count, struct state_to
     return names;
 }
 
-static json_t *show_node(struct service *service, const char *name, struct state_totals *totals)
+static json_t *show_node(struct service *service, const char *name, bool may_see_pods, struct state_totals *totals)
 {
     LOCK(service);
     const struct ledger *ledger = service->ledger;
@@ -46,8 +46,14 @@ static json_t *show_node(struct service *service, const char *name, struct state
     for (const struct entry *entry = ledger->sites[node].pods; entry; entry = entry->on_node.next) {
         if (!entry->booking.claim_count && !entry->booking.unreadable)
             continue;
-        *APPEND(pods, count) = (struct state_pod){entry->namespace,          entry->name,    entry->uid,
-                                                  state_names[entry->state], entry->problem, &entry->booking};
+        struct state_pod pod = {.state = state_names[entry->state], .booking = &entry->booking};
+        if (may_see_pods) {
+            pod.namespace = entry->namespace;
+            pod.name = entry->name;
+            pod.uid = entry->uid;
+            pod.problem = entry->problem;
+        }
+        *APPEND(pods, count) = pod;
         ++*(entry->state <= POD_HELD ? &totals->held_pods : &totals->pods);
     }
     json_t *shown = state_node(&ledger->cluster.nodes[node], pods, count, totals);
@@ -58,7 +64,7 @@ static json_t *show_node(struct service *service, const char *name, struct state
 int serve_state(struct service *service, const struct http_request *request, struct http_reply *reply,
                 struct error *err)
 {
-    (void)request, (void)err;
+    (void)err;
     struct state_totals totals = {0};
     size_t count = 0;
     char **names = list_nodes(service, &count, &totals);
@@ -66,7 +72,7 @@ int serve_state(struct service *service, const struct http_request *request, str
     struct buffer *out = &reply->body;
     buffer_add_text(out, "{\"nodes\":[");
     for (size_t i = 0; i < count; i++) {
-        json_auto_t *node = show_node(service, names[i], &totals);
+        json_auto_t *node = show_node(service, names[i], request->may_see_pods, &totals);
         free(names[i]);
         if (node && totals.nodes > 1)
             buffer_add_text(out, ",");

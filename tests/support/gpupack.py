@@ -59,6 +59,10 @@ class Gpupack(Process):
         lines = [json.loads(line) for line in self.output().split("\n")[:-1] if line.startswith("{")]
         return [line for line in lines if line["msg"] == message]
 
+    @property
+    def status_port(self) -> int:
+        return int(self.logged("listening for status")[0]["address"].rpartition(":")[2])
+
     def is_ready(self) -> bool:
         return self.http.send("GET", "/readyz").status == 200
 

@@ -1,0 +1,40 @@
+/* A cluster file, in YAML or JSON: its nodes, its pods and their records. Pending pods are then placed, and /state must
+ * be well-formed. */
+#include "extender/cluster_file.h"
+#include "extender/serve/service.h"
+#include "tests/fuzz/fuzz.h"
+
+static int place_pod(void *context, const char *kind, const json_t *object, struct error *err)
+{
+    struct ledger *ledger = context;
+    AUTO_POD pod = {0};
+    if (strcmp(kind, "Pod") != 0 || pod_decode(object, POD_FROM_FILE, &pod, err) < 0 || *pod.node_name)
+        return 0;
+    struct decision decision = {.nodes = new_array(ledger->cluster.node_count, sizeof *decision.nodes),
+                                .costs = new_array(ledger->cluster.node_count, sizeof *decision.costs)};
+    for (uint32_t node = 0; node < ledger->cluster.node_count; node++)
+        if (ledger->cluster.nodes[node].name)
+            decision.nodes[decision.count++] = node;
+    json_auto_t *annotations = NULL;
+    ledger_place(ledger, &pod, &decision, &annotations);
+    free(decision.nodes);
+    free(decision.costs);
+    return 0;
+}
+
+static void fuzz(struct span input)
+{
+    AUTO_MEMORY_FILE file = {0};
+    open_input(&file, input);
+    struct service service = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                              .ledger = ledger_create(policy_create(DEFAULT_POLICY), 5000)};
+    struct error err;
+    if (cluster_file_load(service.ledger, file.path, &err) == 0) {
+        objects_read(file.path, place_pod, service.ledger, &err);
+        struct http_reply reply = {0};
+        int result = serve_state(&service, &(struct http_request){.may_see_pods = true}, &reply, &err);
+        assert(result == 0 && is_json((struct span){reply.body.data, reply.body.length}));
+        buffer_free(&reply.body);
+    }
+    ledger_destroy(service.ledger);
+}

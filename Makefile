@@ -130,8 +130,10 @@ pytest: needs-build needs-test
 	$(MAKE) $(SANITIZED) programs
 	GPUPACK=$(BUILD)/sanitized/gpupack $(PYTHON) -m pytest $(PYTEST_ARGS)
 
+# clang takes a variable that exists for its cleanup to be unused.
 fuzz: needs-build needs-fuzz
-	$(MAKE) CC=clang BUILD=$(BUILD)/fuzz SANITIZE=fuzzer-no-link,address,undefined run-fuzzers
+	$(MAKE) CC=clang BUILD=$(BUILD)/fuzz SANITIZE=fuzzer-no-link,address,undefined \
+		CFLAGS='-O1 -g -fno-omit-frame-pointer -Wno-unused-variable' run-fuzzers
 
 run-fuzzers: $(FUZZERS)
 	$(PYTHON) -m tests.fuzz.seeds $(BUILD)/corpora

@@ -126,7 +126,9 @@ def test_a_long_list_is_paged_and_starts_over_when_its_token_expires(api, gpu, p
     proxy.inject("GET", "continue=", answer(429))
     proxy.inject("GET", "continue=", answer(410))
     assert booked(through_proxy()) == names
-    queries = [parse_qs(urlsplit(each.path).query) for each in proxy.seen("GET", r"/pods\?limit=500&fieldSelector=status")]
+    queries = [
+        parse_qs(urlsplit(each.path).query) for each in proxy.seen("GET", r"/pods\?limit=500&fieldSelector=status")
+    ]
     assert ["continue" in query for query in queries] == [False, True, True, False, True]
     assert not any("resourceVersion" in query for query in queries)
 

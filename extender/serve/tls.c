@@ -72,7 +72,9 @@ static int refresh(struct tls *tls, struct error *err)
     }
     log_info("certificates read", "certificate", files->certificate);
     tls_release(tls->keys);
-    *tls = (struct tls){.files = *files, .keys = keys, .content_key = content_key};
+    tls->keys = keys;
+    tls->content_key = content_key;
+    tls->complaint_key = 0;
     return 0;
 }
 

@@ -7,7 +7,8 @@ struct uses uses_of(const struct kind *kind, const struct mix *mix)
 {
     struct uses uses = {.each = new_array(mix->count, sizeof *uses.each)};
     float memory = 0, compute = 0, pods = 0;
-    for (const struct shape *shape = mix->shapes; shape < mix->shapes + mix->count; shape++) {
+    for (size_t i = 0; i < mix->count; i++) {
+        const struct shape *shape = &mix->shapes[i];
         struct use use = {.shape = shape, .size = kind_cards(kind)};
         if (!fit_kind(&shape->request, kind, &use.load))
             continue;

@@ -181,7 +181,7 @@ static json_t *show_card(const struct view *view, size_t position, bool schedula
         unit_mib += unit->memory_mib;
         free_mib += usage->free_mib;
         free_compute += usage->free_compute;
-        totals->booked_mib += usage->booked_mib;
+        totals->booked_mib += MIN(usage->booked_mib, unit->memory_mib); /* a reservation overlaps its victims */
     }
     totals->gpus++;
     totals->memory_mib += MAX(card->memory_mib - card->reserved_mib, unit_mib);

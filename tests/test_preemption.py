@@ -221,3 +221,15 @@ def test_reservation_whose_victims_never_leave_lapses_and_is_made_again(api, clu
     cluster(*two_cards(*FULL))
     api.create(ranked("high", pod("urgent", share("8Gi"), {RESERVED: "a"})))
     assert wait_until(lambda: leaving(api), "an eviction", 40) == {"a1"}
+
+
+@pytest.mark.parametrize("cpu", [0, 1], ids=["gpu-short", "cpu-short-too"])
+def test_pod_is_told_of_a_budget_and_preempts_once_it_lifts(api, cluster, cpu):
+    node, pods = two_cards(("a1", "low", 0, 16), ("b1", "top", 1, 16))
+    cluster(node, [*pods, ranked("low", pod("hog", {"cpu": node["status"]["allocatable"]["cpu"]}, nodeName="a"))])
+    protect(api, ["a1"], 0)
+    urgent = api.create(ranked("high", pod("urgent", {**share("8Gi"), "cpu": cpu})))
+    wait_until(lambda: "PreemptionBlocked" in reasons(api, urgent), "an Event")
+    assert not leaving(api)
+    api.call("DELETE", BUDGETS)
+    wait_until(lambda: leaving(api) == {"a1", *["hog"] * cpu}, "the evictions")

@@ -65,6 +65,7 @@ struct urgency {
     uint64_t *candidates;
     size_t candidate_words, offered;
     int64_t due_ms;
+    bool told_of_budget;
 };
 
 /* What the ledger keeps beside each node of the cluster. */
@@ -220,6 +221,8 @@ void ledger_mark(struct ledger *ledger, const char *uid, enum mark mark, int64_t
 /* Call after a filter call that passed no node, for a pod with a demand. */
 void ledger_refused(struct ledger *ledger, struct entry *entry, const struct decision *decision,
                     const struct verdict *verdicts, int64_t now_ms);
+/* For a node of the scheduler's proposal that a budget ruled out. The scheduler does not ask again when that lifts. */
+void ledger_preemption_put_off(struct ledger *ledger, const char *uid, const char *node_name, int64_t now_ms);
 /* The most urgent pod that is due to look for victims, or NULL. The caller frees the list of nodes to look on. */
 struct entry *ledger_take_preemptor(struct ledger *ledger, int64_t now_ms, struct node_list *nodes);
 bool ledger_may_preempt(const struct entry *entry); /* accepts NULL */

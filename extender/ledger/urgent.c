@@ -172,6 +172,26 @@ enum review ledger_review_reservation(struct ledger *ledger, int64_t now_ms, str
     return review;
 }
 
+static void add_candidate(struct urgency *urgency, uint32_t node)
+{
+    while (urgency->candidate_words <= node / 64)
+        (void)APPEND(urgency->candidates, urgency->candidate_words);
+    urgency->candidates[node / 64] |= (uint64_t)1 << node % 64;
+}
+
+void ledger_preemption_put_off(struct ledger *ledger, const char *uid, const char *node_name, int64_t now_ms)
+{
+    struct entry *entry = ledger_find(ledger, uid);
+    uint32_t node = cluster_find(&ledger->cluster, key_of(node_name));
+    if (!ledger_may_preempt(entry) || !entry->demand->request.ask_count || node == NO_NODE)
+        return;
+    struct urgency *urgency = urgency_of(entry);
+    if (!urgency->candidates)
+        urgency->due_ms = now_ms + ONE_NODE_SETTLE_MS;
+    add_candidate(urgency, node);
+    refile(ledger, urgency);
+}
+
 void ledger_refused(struct ledger *ledger, struct entry *entry, const struct decision *decision,
                     const struct verdict *verdicts, int64_t now_ms)
 {
@@ -186,11 +206,11 @@ void ledger_refused(struct ledger *ledger, struct entry *entry, const struct dec
     urgency->offered = decision->count;
     urgency->woken = false;
     free(urgency->candidates);
-    urgency->candidate_words = howmany(ledger->cluster.node_count, 64);
-    urgency->candidates = new_array(urgency->candidate_words, sizeof *urgency->candidates);
+    urgency->candidates = NULL;
+    urgency->candidate_words = 0;
     for (size_t i = 0; i < decision->count; i++)
         if (refusal_is_about_room(verdicts[i].refusal))
-            urgency->candidates[decision->nodes[i] / 64] |= (uint64_t)1 << decision->nodes[i] % 64;
+            add_candidate(urgency, decision->nodes[i]);
     refile(ledger, urgency);
 }
 

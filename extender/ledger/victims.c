@@ -42,7 +42,8 @@ static bool holds(const struct entry *entry, uint64_t device_key)
 static void measure(struct hunt *hunt, struct candidate *candidate)
 {
     const struct booking *booking = &candidate->entry->booking;
-    for (const struct claim *claim = booking->claims; claim < booking->claims + booking->claim_count; claim++) {
+    for (size_t at = 0; at < booking->claim_count; at++) {
+        const struct claim *claim = &booking->claims[at];
         int crowd = 0;
         for (size_t i = 0; i < hunt->count && !claim->seats; i++)
             crowd += holds(hunt->candidates[i].entry, claim->key);
@@ -90,7 +91,7 @@ static void reprieve_in_order(struct hunt *hunt, struct victims *best)
  * cards first, and by clearing each device in turn. Small pods come back first, so that a few large ones leave. */
 static void try_orders(struct hunt *hunt, const struct node *node, struct victims *best)
 {
-    for (int round = -2; round < node->device_count && best->count != 0; round++) {
+    for (int round = -2; round < node->device_count && best->count != 0 && hunt->count; round++) {
         uint64_t device_key = round < 0 ? 0 : node->unit_keys[node->devices[round].unit];
         bool differs = round == -2;
         for (struct candidate *each = hunt->candidates; each < hunt->candidates + hunt->count; each++) {

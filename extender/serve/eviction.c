@@ -73,7 +73,8 @@ bool evictions_allowed(struct service *service, struct pod_refs pods, int64_t de
 {
     json_auto_t *budgets = json_object();
     bool allowed = true;
-    for (const struct pod_ref *ref = pods.each; ref < pods.each + pods.count && service->kube; ref++) {
+    for (size_t i = 0; i < pods.count && service->kube; i++) {
+        const struct pod_ref *ref = &pods.each[i];
         struct error err;
         if (pod_evict(service, ref, true, deadline_ms, &err) == 0 &&
             (pods.count == 1 || charge_budgets(service, ref, budgets, deadline_ms, &err) == 0))

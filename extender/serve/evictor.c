@@ -94,17 +94,33 @@ static void evict_all(struct service *service, const struct pod_ref *ref, const 
 }
 
 /* Returns whether searching again could give another result. */
-static bool try_to_preempt(struct service *service, const struct pod_ref *ref, struct node_list nodes, uint64_t term)
+static bool try_to_preempt(struct service *service, const struct pod_ref *ref, struct node_list nodes, uint64_t term,
+                           bool *blocked)
 {
     struct pod_refs victims = {0};
     uint32_t node = cheapest_node(service, ref, nodes, &victims);
     json_auto_t *name = NULL;
-    if (node != NO_NODE && evictions_allowed(service, victims, clock_ms() + CALL_MS))
+    if (node != NO_NODE)
+        *blocked = !evictions_allowed(service, victims, clock_ms() + CALL_MS);
+    if (node != NO_NODE && !*blocked)
         name = reserve(service, ref, node, victims);
     if (name && write_reservation(service, ref, name))
         evict_all(service, ref, json_string_value(name), victims, term);
     free(victims.each);
     return node != NO_NODE && !name;
+}
+
+static void tell_of_budget(struct service *service, const struct pod_ref *ref)
+{
+    {
+        LOCK(service);
+        const struct entry *entry = ledger_find(service->ledger, ref->uid);
+        if (!ledger_may_preempt(entry) || !entry->urgency || entry->urgency->told_of_budget)
+            return;
+        entry->urgency->told_of_budget = true;
+    }
+    pod_event(service, ref, "Warning", "PreemptionBlocked",
+              "The pods that could make room cannot be evicted now, most likely because of a PodDisruptionBudget");
 }
 
 static bool preempt_one(struct service *service, uint64_t term)
@@ -118,9 +134,12 @@ static bool preempt_one(struct service *service, uint64_t term)
             return false;
         ref = pod_ref_of(entry);
     }
+    bool blocked = false;
     for (int searches = 0; searches < MOST_SEARCHES && leader_term(service) == term; searches++)
-        if (!try_to_preempt(service, &ref, nodes, term))
+        if (!try_to_preempt(service, &ref, nodes, term, &blocked))
             break;
+    if (blocked)
+        tell_of_budget(service, &ref);
     free(nodes.nodes);
     return true;
 }

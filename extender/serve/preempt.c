@@ -63,6 +63,12 @@ static void put_top_victim_first(struct service *service, json_t *pods)
     json_array_remove(pods, top + 1);
 }
 
+static void put_off(struct service *service, const char *uid, const char *node)
+{
+    LOCK(service);
+    ledger_preemption_put_off(service->ledger, uid, node, clock_ms());
+}
+
 /* The scheduler deletes victims with no regard to budgets, so those that we add are checked first. That takes API
  * calls, so only the cheapest amendment that passes is offered. */
 static void accept_one(struct service *service, const char *uid, struct amendment *amendments, size_t count,
@@ -80,6 +86,7 @@ static void accept_one(struct service *service, const char *uid, struct amendmen
                 json_object_set(answer, amendments->node, victims);
             return;
         }
+        put_off(service, uid, amendments->node);
         free(amendments->added.each);
         amendments->added = (struct pod_refs){0};
         if (!amend(service, uid, pods, amendments)) {

@@ -4,6 +4,7 @@
 # make lint     checks all code; `make format` fixes the layout
 # make fuzz     fuzzes each parser (FUZZ_SECONDS=600 each, FUZZ_TARGETS='json watch')
 # make bench    measures speed and memory; `make bench-quick` is the daily form
+# make install  installs under PREFIX=/usr/local and DESTDIR; `make uninstall` undoes it; `make deb` builds a package
 # Each installs what it lacks. V=1 shows commands, WERROR=1 makes warnings fatal, SANITIZE=thread adds a sanitizer.
 
 BUILD ?= build
@@ -156,6 +157,8 @@ format: needs-lint
 	clang-format -i $(C_FILES)
 	$(WITH_TOOLS) ruff check --quiet --select I --fix
 	$(WITH_TOOLS) ruff format --quiet
+
+include deploy/package.mk
 
 clean:
 	rm -rf $(BUILD)

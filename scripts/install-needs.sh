@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: scripts/install-needs.sh build|run|unit|test|fuzz|lint
+# Usage: scripts/install-needs.sh build|run|unit|test|fuzz|lint|deb
 # Installs what that job needs and this machine lacks: Debian packages with apt-get, the rest into .tools.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -87,6 +87,7 @@ libcsv-dev header csv.h
 END
     ;;
 run) from_debian <<<"python3 module http.client" ;;
+deb) from_debian <<<"dpkg-dev program dpkg-shlibdeps" ;;
 unit) from_debian <<<"libcmocka-dev library cmocka" ;;
 test)
     from_debian <<END
@@ -118,7 +119,7 @@ END
     from_conda_forge <<<"ruff=0.16 program ruff"
     ;;
 *)
-    echo "usage: $0 build|run|unit|test|fuzz|lint" >&2
+    echo "usage: $0 build|run|unit|test|fuzz|lint|deb" >&2
     exit 2
     ;;
 esac

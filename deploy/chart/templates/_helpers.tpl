@@ -1,0 +1,55 @@
+{{/* Objects have fixed names, so a second release fails: it would book the same cards under another Lease. */}}
+
+{{/* Takes the component's name. */}}
+{{- define "gpupack.labels" -}}
+app.kubernetes.io/name: gpupack
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- define "gpupack.image" -}}
+{{- $missing := "Set image.repository: no gpupack image is published. Build one from deploy/Containerfile and push it to a registry of yours, as docs/install.md shows." -}}
+{{ required $missing .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* Upstream has no image for a vendor's version, such as v1.34.1-eks-113cf36 or v1.34.1+k3s1. */}}
+{{- define "gpupack.schedulerImage" -}}
+{{- $version := semver .Capabilities.KubeVersion.Version -}}
+{{- $upstream := printf "v%d.%d.%d" $version.Major $version.Minor $version.Patch -}}
+{{ .Values.scheduler.image.repository }}:{{ .Values.scheduler.image.tag | default $upstream }}
+{{- end }}
+
+{{- define "gpupack.schedulerConfig" -}}
+{{- $config := .Files.Get "files/kube-scheduler.yaml" | fromYaml -}}
+{{- $_ := set $config.leaderElection "resourceNamespace" .Release.Namespace -}}
+{{- $_ := set (first $config.profiles) "schedulerName" .Values.scheduler.name -}}
+{{ toYaml $config }}
+{{- end }}
+
+{{- define "gpupack.unprivileged" -}}
+runAsNonRoot: true
+runAsUser: 65532
+runAsGroup: 65532
+readOnlyRootFilesystem: true
+allowPrivilegeEscalation: false
+capabilities: {drop: [ALL]}
+seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* CEL: whether any container asks for a resource whose name matches the given pattern. */}}
+{{- define "gpupack.asksFor" -}}
+(object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).exists(c,
+  c.?resources.?limits.orValue({}).exists(name, name.matches('{{ . }}')) ||
+  c.?resources.?requests.orValue({}).exists(name, name.matches('{{ . }}')))
+{{- end }}
+
+{{/* What the webhook's entries share. */}}
+{{- define "gpupack.webhookCall" -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+reinvocationPolicy: IfNeeded
+timeoutSeconds: 5
+clientConfig:
+  service: {namespace: {{ .Release.Namespace | quote }}, name: gpupack, port: 443, path: /mutate}
+rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+{{- end }}

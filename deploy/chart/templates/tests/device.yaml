@@ -1,0 +1,31 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: gpupack-test
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "gpupack.labels" "test" | nindent 4 }}
+  annotations:
+    helm.sh/hook: test
+spec:
+  restartPolicy: Never
+  automountServiceAccountToken: false
+  {{- with .Values.imagePullSecrets }}
+  imagePullSecrets: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  {{- with .Values.test.nodeSelector }}
+  nodeSelector: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  containers:
+    - name: check
+      image: {{ quote .Values.test.image }}
+      command:
+        - sh
+        - -c
+        - | {{- .Files.Get "files/check-device.sh" | trim | nindent 10 }}
+      env:
+        - name: ASSIGNED
+          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['devices.gpupack.io/check']"}}
+        - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+      resources:
+        limits: {gpupack.io/memory: {{ .Values.test.memory }}}
+      securityContext: {{- include "gpupack.unprivileged" . | nindent 8 }}

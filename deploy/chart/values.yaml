@@ -1,0 +1,49 @@
+image:
+  # Required: no image is published. docs/install.md shows how to build and push one.
+  repository: ""
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# How a container gets the device that gpupack chose. `helm test` checks these.
+devices:
+  # Given to pods that name none. Empty where NVIDIA's runtime is the nodes' default.
+  runtimeClass: nvidia
+  # Goes before each UUID. Empty for a runtime in legacy mode.
+  prefix: runtime.nvidia.com/gpu=
+  # Also name the devices in pod annotations, for the GPU Operator's NRI plugin.
+  cdiAnnotations: false
+  # Taint keys that GPU pods are made to tolerate.
+  tolerations: [nvidia.com/gpu]
+
+gpupack:
+  # More options of `gpupack serve`, such as --policy=spread.
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+scheduler:
+  name: gpupack
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # The cluster's version if empty.
+    tag: ""
+    pullPolicy: IfNotPresent
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+
+# Where gpupack's own pods run.
+replicas: 2
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+
+# The pod of `helm test`. Its image needs glibc, sh, grep, sort and tr; NVIDIA's runtime adds nvidia-smi.
+test:
+  image: docker.io/library/debian:12-slim
+  memory: 256Mi
+  nodeSelector: {}

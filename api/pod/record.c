@@ -63,6 +63,34 @@ json_t *record_encode(const struct demand *demand, const struct node *node, cons
     return annotations;
 }
 
+void record_add_cdi(json_t *annotations)
+{
+    json_auto_t *added = json_object();
+    const char *key;
+    json_t *value;
+    json_object_foreach (annotations, key, value) {
+        const char *container = after_prefix(key, ANNOTATION_DEVICES);
+        if (container && strlen(container) <= MAX_CDI_CONTAINER_NAME)
+            annotate(added, ANNOTATION_CDI, container, json_incref(value));
+    }
+    json_object_update(annotations, added);
+}
+
+void record_strip(json_t *annotations)
+{
+    json_auto_t *written = json_object();
+    const char *key;
+    json_t *value;
+    json_object_foreach (annotations, key, value)
+        if (strcmp(key, ANNOTATION_ALLOCATION) == 0 || after_prefix(key, ANNOTATION_DEVICES) ||
+            after_prefix(key, ANNOTATION_MEMORY_MIB) || after_prefix(key, ANNOTATION_MEMORY_FRACTION))
+            json_object_set(written, key, value);
+    record_add_cdi(written);
+    json_object_foreach (written, key, value)
+        if (json_equal(value, json_object_get(annotations, key)))
+            json_object_del(annotations, key);
+}
+
 /* Here a grant's device is a position among the claims. */
 struct reading {
     struct grant grants[MAX_GRANTS];

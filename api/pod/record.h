@@ -7,5 +7,15 @@
 json_t *record_encode(const struct demand *demand, const struct node *node, const struct placement *placement,
                       const char *device_prefix);
 
+/* An annotation's name has at most 63 characters, and "container." takes 10. */
+enum {
+    MAX_CDI_CONTAINER_NAME = 53
+};
+
+/* Repeats each container's devices in the annotation that NVIDIA's NRI plugin reads. */
+void record_add_cdi(json_t *annotations);
+/* Removes all that those two write. A CDI annotation that says something else is the user's, and stays. */
+void record_strip(json_t *annotations);
+
 /* Adds the claims of a bound pod's record to the booking. A record that gives less than the demand is an error. */
 int record_decode(const json_t *pod, const struct demand *demand, struct booking *booking, struct error *err);

@@ -4,6 +4,7 @@
 
 #include "api/base/clock.h"
 #include "api/base/log.h"
+#include "api/pod/record.h"
 #include "api/protocol.h"
 #include "extender/serve/leader.h"
 #include "extender/serve/pod_calls.h"
@@ -154,6 +155,8 @@ static int bind_pod(struct service *service, const struct bind_args *args, struc
             return MIN(begun, 0);
         binding.ref = pod_ref_of(ledger_find(service->ledger, args->uid));
     }
+    if (service->cdi_annotations)
+        record_add_cdi(binding.annotations);
     error_format(err, "the pod is gone or bound elsewhere");
     int result = write_binding(service, &binding, err);
     json_decref(binding.annotations);

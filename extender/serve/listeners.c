@@ -24,6 +24,7 @@ static const struct http_limits status_limits = {
 struct listeners {
     struct gate gate;
     struct http_server *verbs, *status;
+    struct webhook *webhook;
 };
 
 int listeners_check(const struct listener_settings *settings, struct error *err)
@@ -44,14 +45,14 @@ int listeners_check(const struct listener_settings *settings, struct error *err)
         return error_set(err, "--client-ca needs --tls-cert and --tls-key");
     if (settings->tls_cert && !settings->client_ca && !settings->status_listen)
         return error_set(err, "--tls-cert has no use without --client-ca or --status-listen");
-    return 0;
+    return webhook_check(&settings->webhook, err);
 }
 
 static int start_verbs(struct listeners *listeners, const struct listener_settings *settings, struct error *err)
 {
     struct http_settings http = {settings->listen, verb_limits, {0}, route_verbs, &listeners->gate};
     if (settings->client_ca)
-        http.tls = (struct tls_files){settings->tls_cert, settings->tls_key, settings->client_ca};
+        http.tls = (struct tls_files){settings->tls_cert, settings->tls_key, settings->client_ca, NULL};
     listeners->verbs = http_start(&http, err);
     return listeners->verbs ? 0 : -1;
 }
@@ -74,7 +75,8 @@ struct listeners *listeners_start(const struct listener_settings *settings, stru
     struct listeners *listeners = NEW(struct listeners);
     listeners->gate =
         (struct gate){.service = service, .mutual_tls = settings->client_ca, .reporting = PTHREAD_MUTEX_INITIALIZER};
-    if ((settings->status_listen && start_status(listeners, settings, err) < 0) ||
+    if ((settings->webhook.listen && !(listeners->webhook = webhook_start(&settings->webhook, service, err))) ||
+        (settings->status_listen && start_status(listeners, settings, err) < 0) ||
         start_verbs(listeners, settings, err) < 0) {
         listeners_stop(listeners);
         return NULL;
@@ -88,6 +90,7 @@ void listeners_stop(struct listeners *listeners)
 {
     http_stop(listeners->verbs);
     http_stop(listeners->status);
+    webhook_stop(listeners->webhook);
     reviewer_destroy(listeners->gate.reviewer);
     free(listeners);
 }

@@ -1,11 +1,12 @@
 /* extender/serve/listeners.h: the addresses that the service answers on, and who may use each. */
 #pragma once
-#include "extender/serve/service.h"
+#include "extender/serve/webhook.h"
 
 /* As the options give them; NULL if absent. */
 struct listener_settings {
     const char *listen, *status_listen;
     const char *tls_cert, *tls_key, *client_ca;
+    struct webhook_settings webhook;
 };
 
 /* For a usage error. It opens nothing. */

@@ -102,6 +102,8 @@ static const char *unmet(struct service *service, enum need need)
         return NULL;
     if (!service_ready(service))
         return "gpupack is still reading the cluster";
+    if (need == NEEDS_A_LEADER && service->webhook_untrusted)
+        return "the API server does not trust the webhook yet; see gpupack's log";
     if (need == NEEDS_CLUSTER || (need == NEEDS_A_LEADER && leader_settled(service)))
         return NULL;
     return "this gpupack replica does not lead";

@@ -1,5 +1,4 @@
-/* gpupack serve: reads the options, starts the threads, and stops them on a signal. */
-#include <ctype.h>
+/* gpupack serve: starts the threads, and stops them on a signal. */
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -8,75 +7,11 @@
 #include "api/base/log.h"
 #include "extender/cluster_file.h"
 #include "extender/commands.h"
-#include "extender/options.h"
-#include "extender/serve/leader.h"
-#include "extender/serve/listeners.h"
+#include "extender/serve/settings.h"
 
 enum {
     MAX_API_CALLS = 32
 };
-
-struct settings {
-    struct listener_settings listeners;
-    struct leader_settings leader;
-    struct leadership *leadership;
-    const char *kubeconfig, *cluster, *device_prefix;
-    struct policy *policy;
-    int64_t hold_ms;
-    size_t plan_ahead;
-    bool shortlist;
-};
-
-static struct settings read_settings(int argc, char **argv)
-{
-    struct settings settings = {.listeners.listen = "127.0.0.1:8888",
-                                .leader.lease = "kube-system/gpupack",
-                                .device_prefix = "runtime.nvidia.com/gpu="};
-    const char *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info";
-    const char *plan_ahead = "64", *shortlist = NULL;
-    const struct option_spec options[] = {
-        {"listen", "HOST:PORT", &settings.listeners.listen, "for kube-scheduler; loopback, or else mutual TLS", 0},
-        {"status-listen", "HOST:PORT", &settings.listeners.status_listen, "for the read-only endpoints", 0},
-        {"tls-cert", "FILE", &settings.listeners.tls_cert, "serve HTTPS with this certificate", 0},
-        {"tls-key", "FILE", &settings.listeners.tls_key, "its key", 0},
-        {"client-ca", "FILE", &settings.listeners.client_ca, "callers of --listen need a certificate from this CA", 0},
-        {"lease", "NAMESPACE/NAME", &settings.leader.lease, "the Lease that replicas lead by", 0},
-        {"scheduler-lease", "NAMESPACE/NAME", &settings.leader.scheduler_lease,
-         "lead only while this host's kube-scheduler holds it", 0},
-        {"host", "NAME", &settings.leader.host, "this host's name in both leases, if not the real one", 0},
-        {"kubeconfig", "FILE", &settings.kubeconfig, "credentials to use in place of the pod's own", 0},
-        {"cluster", "FILE", &settings.cluster, "serve these saved nodes and pods, with no Kubernetes", 0},
-        {"policy", "NAME", &policy, POLICY_NAMES, 0},
-        {"hold-seconds", "N", &hold_seconds, "how long filter keeps room for a pod's bind", 0},
-        {"plan-ahead", "PODS", &plan_ahead, "how many queued pods to nominate nodes for; 0 for none", 0},
-        {"shortlist", NULL, &shortlist, "filter passes only the best node; for the last extender only", 0},
-        {"device-prefix", "TEXT", &settings.device_prefix, "goes before each UUID in NVIDIA_VISIBLE_DEVICES", 0},
-        {"log-level", "LEVEL", &log_level, "debug, info, warn or error", 0},
-    };
-    options_parse(
-        &(struct command_spec){"serve", NULL, "Runs the kube-scheduler extender.", options, ARRAY_LEN(options)}, argc,
-        argv);
-    if (settings.kubeconfig && settings.cluster)
-        usage_error("give --kubeconfig or --cluster, not both");
-    struct error err;
-    if (listeners_check(&settings.listeners, &err) < 0)
-        usage_error("%s", err.text);
-    settings.policy = policy_create(policy);
-    if (!settings.policy)
-        usage_error("--policy must be " POLICY_NAMES ", not \"%s\"", policy);
-    if (log_set_level(log_level) < 0)
-        usage_error("--log-level must be debug, info, warn or error, not \"%s\"", log_level);
-    for (const char *at = settings.device_prefix; *at; at++)
-        if (!isgraph((unsigned char)*at) || *at == ',')
-            usage_error("--device-prefix must be ASCII with no comma or space");
-    settings.hold_ms = 1000 * option_number("hold-seconds", hold_seconds, 0, 600);
-    settings.plan_ahead = option_number("plan-ahead", plan_ahead, 0, 1000);
-    settings.shortlist = shortlist;
-    settings.leadership = leadership_create(&settings.leader, &err);
-    if (!settings.leadership)
-        usage_error("%s", err.text);
-    return settings;
-}
 
 static void tune_process(void)
 {
@@ -142,7 +77,7 @@ static int run(struct service *service, const struct settings *settings, struct 
 
 int command_serve(int argc, char **argv)
 {
-    struct settings settings = read_settings(argc, argv);
+    struct settings settings = settings_read(argc, argv);
     tune_process();
     struct service service = {
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -151,6 +86,7 @@ int command_serve(int argc, char **argv)
         .shortlist = settings.shortlist,
         .ledger = ledger_create(settings.policy, settings.hold_ms),
         .device_prefix = settings.device_prefix,
+        .cdi_annotations = settings.listeners.webhook.admission.cdi_annotations,
     };
     struct error err;
     bool failed = open_cluster(&service, &settings, &err) < 0 || run(&service, &settings, &err) < 0;

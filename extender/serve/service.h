@@ -25,8 +25,8 @@ struct service {
     struct kube_client *kube; /* NULL when serving a file */
     struct leadership *leadership;
     const char *address, *device_prefix;
-    bool shortlist;
-    atomic_bool nodes_synced, pods_synced, stopping;
+    bool shortlist, cdi_annotations;
+    atomic_bool nodes_synced, pods_synced, webhook_untrusted, stopping;
 };
 
 static inline struct service *service_lock(struct service *service)

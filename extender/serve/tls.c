@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "api/base/buffer.h"
 #include "api/base/log.h"
 
 enum {
@@ -30,9 +29,29 @@ void tls_release(struct tls_keys *keys)
     free(keys);
 }
 
-static gnutls_datum_t datum_of(const struct buffer *text)
+void tls_hold(struct tls_held *held, const char *certificate_pem, const char *key_pem)
 {
-    return (gnutls_datum_t){(unsigned char *)text->data, text->length};
+    pthread_mutex_lock(&held->lock);
+    held->certificate.length = held->key.length = 0;
+    buffer_add_text(&held->certificate, certificate_pem);
+    buffer_add_text(&held->key, key_pem);
+    pthread_mutex_unlock(&held->lock);
+}
+
+static int read_pair(const struct tls_files *files, struct buffer *certificate, struct buffer *key, struct error *err)
+{
+    struct tls_held *held = files->held;
+    if (!held)
+        return buffer_add_file(certificate, files->certificate, MAX_PEM_BYTES, err) < 0
+                   ? -1
+                   : buffer_add_file(key, files->key, MAX_PEM_BYTES, err);
+    pthread_mutex_lock(&held->lock);
+    if (held->certificate.length) {
+        buffer_add_text(certificate, held->certificate.data);
+        buffer_add_text(key, held->key.data);
+    }
+    pthread_mutex_unlock(&held->lock);
+    return certificate->data ? 0 : error_set(err, "%s is not made yet", files->certificate);
 }
 
 static int fill_keys(struct tls_keys *keys, const struct tls_files *files, gnutls_datum_t certificate,
@@ -56,8 +75,7 @@ static int refresh(struct tls *tls, struct error *err)
     AUTO_BUFFER certificate = {0};
     AUTO_BUFFER key = {0};
     AUTO_BUFFER authority = {0};
-    if (buffer_add_file(&certificate, files->certificate, MAX_PEM_BYTES, err) < 0 ||
-        buffer_add_file(&key, files->key, MAX_PEM_BYTES, err) < 0 ||
+    if (read_pair(files, &certificate, &key, err) < 0 ||
         (files->client_authority && buffer_add_file(&authority, files->client_authority, MAX_PEM_BYTES, err) < 0))
         return -1;
     uint64_t parts[] = {key_of(certificate.data), key_of(key.data), authority.data ? key_of(authority.data) : 0};
@@ -82,7 +100,7 @@ struct tls *tls_create(const struct tls_files *files, struct error *err)
 {
     struct tls *tls = NEW(struct tls);
     tls->files = *files;
-    if (refresh(tls, err) == 0)
+    if (files->held || refresh(tls, err) == 0)
         return tls;
     free(tls);
     return NULL;
@@ -99,10 +117,12 @@ struct tls_keys *tls_prepare(struct tls *tls, gnutls_session_t session)
 {
     static gnutls_typed_vdata_st purpose = {GNUTLS_DT_KEY_PURPOSE_OID, (unsigned char *)GNUTLS_KP_TLS_WWW_CLIENT, 0};
     struct error err;
-    if (refresh(tls, &err) < 0 && key_of(err.text) != tls->complaint_key) {
+    if (refresh(tls, &err) < 0 && tls->keys && key_of(err.text) != tls->complaint_key) {
         tls->complaint_key = key_of(err.text);
         log_warn("keeping the earlier certificates", "error", err.text);
     }
+    if (!tls->keys)
+        return NULL;
     if (gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, tls->keys->credentials) < 0)
         abort(); /* out of memory */
     if (tls->files.client_authority) {

@@ -1,13 +1,29 @@
 /* extender/serve/tls.h: a listener's certificates, which follow their files. */
 #pragma once
 #include <gnutls/gnutls.h>
+#include <pthread.h>
 
-#include "api/base/error.h"
+#include "api/base/buffer.h"
+
+/* A certificate and key that are never on disk. Handshakes fail while it is empty. */
+struct tls_held {
+    pthread_mutex_t lock;
+    struct buffer certificate, key;
+};
+
+/* Replaces both, for the connections that follow. Safe from any thread. */
+void tls_hold(struct tls_held *held, const char *certificate_pem, const char *key_pem);
+
+static inline gnutls_datum_t datum_of(const struct buffer *text)
+{
+    return (gnutls_datum_t){(unsigned char *)text->data, text->length};
+}
 
 /* PEM files. The paths are borrowed. */
 struct tls_files {
     const char *certificate, *key;
     const char *client_authority; /* if set, a handshake needs a client certificate that it signed */
+    struct tls_held *held;        /* if set, stands in for the first two, which then only name it in messages */
 };
 
 struct tls;

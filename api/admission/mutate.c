@@ -1,0 +1,188 @@
+#include "api/admission/mutate.h"
+
+#include "api/json/tree.h"
+#include "api/pod/keys.h"
+#include "api/pod/record.h"
+#include "api/pod/resources.h"
+#include "api/quantity.h"
+
+#define FIELD_OPENING "metadata.annotations['"
+
+static const struct {
+    const char *name, *annotation;
+} variables[] = {
+    {VISIBLE_DEVICES_VARIABLE, ANNOTATION_DEVICES},
+    {"GPUPACK_MEMORY_MIB", ANNOTATION_MEMORY_MIB},
+    {"GPUPACK_MEMORY_FRACTION", ANNOTATION_MEMORY_FRACTION},
+};
+
+static void strip_internal(json_t *map)
+{
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe (map, next, key, value)
+        if (after_prefix(key, INTERNAL_PREFIX))
+            json_object_del(map, key);
+}
+
+static void strip_own_writing(json_t *pod, const struct admission_settings *settings)
+{
+    json_t *annotations = tree_get(pod, "metadata", "annotations"), *spec = tree_get(pod, "spec");
+    /* In a copy of a pod that gpupack bound, the node is our writing too. */
+    if (tree_get(annotations, ANNOTATION_ALLOCATION) &&
+        strcmp(tree_text(spec, "schedulerName"), settings->scheduler_name) == 0)
+        json_object_del(spec, "nodeName");
+    record_strip(annotations);
+    strip_internal(annotations);
+    strip_internal(tree_get(pod, "metadata", "labels"));
+}
+
+/* Reads the pod as filter will, except that it may have no name yet, and is neither bound nor wired. */
+static int read_new_pod(const json_t *pod, struct pod *out, struct error *err)
+{
+    json_auto_t *unbound =
+        json_pack("{s:{s:s, s:O*}, s:o*}", "metadata", "name", "new", "annotations",
+                  tree_get(pod, "metadata", "annotations"), "spec", json_copy(tree_get(pod, "spec")));
+    json_object_del(tree_get(unbound, "spec"), "nodeName");
+    if (pod_decode(unbound, POD_FROM_FILE, out, err) < 0)
+        return -1;
+    return out->demand ? 0 : error_set(err, "%s", out->problem.text);
+}
+
+/* Fails if the pod has chosen some other way to a node. */
+static int check_route(const json_t *spec, const char *ours, struct error *err)
+{
+    const char *scheduler = tree_text(spec, "schedulerName");
+    if (*tree_text(spec, "nodeName"))
+        return error_set(err, "spec.nodeName skips the scheduler, so the pod would get no card: remove it, and choose "
+                              "the node with a nodeSelector on kubernetes.io/hostname");
+    if (*scheduler && strcmp(scheduler, "default-scheduler") != 0 && strcmp(scheduler, ours) != 0)
+        return error_set(err,
+                         "spec.schedulerName: \"%.63s\" cannot place " GPUPACK_PREFIX
+                         " resources: remove it, or set it to \"%s\"",
+                         scheduler, ours);
+    return 0;
+}
+
+static int check_cdi_names(const struct demand *demand, struct error *err)
+{
+    for (size_t i = 0; i < demand->request.ask_count; i++)
+        if (strlen(demand->containers[i]) > MAX_CDI_CONTAINER_NAME)
+            return error_set(err, "container \"%s\": shorten its name to %d characters, to fit in a CDI annotation",
+                             demand->containers[i], MAX_CDI_CONTAINER_NAME);
+    return 0;
+}
+
+static bool tolerates(const json_t *tolerations, const json_t *key)
+{
+    size_t i;
+    json_t *each;
+    json_array_foreach (tolerations, i, each)
+        if (strcmp(tree_text(each, "operator"), "Exists") == 0 &&
+            (!*tree_text(each, "key") || json_equal(tree_get(each, "key"), key)) &&
+            (!*tree_text(each, "effect") || strcmp(tree_text(each, "effect"), "NoSchedule") == 0))
+            return true;
+    return false;
+}
+
+static void add_tolerations(json_t *spec, const char *keys)
+{
+    for (size_t length; (length = strcspn(keys, ",")); keys += length + (keys[length] == ',')) {
+        json_auto_t *key = json_stringn(keys, length);
+        if (!json_is_array(tree_get(spec, "tolerations")))
+            json_object_set_new(spec, "tolerations", json_array());
+        json_t *tolerations = tree_get(spec, "tolerations");
+        if (!tolerates(tolerations, key))
+            json_array_append_new(
+                tolerations, json_pack("{s:O, s:s, s:s}", "key", key, "operator", "Exists", "effect", "NoSchedule"));
+    }
+}
+
+/* ResourceQuota counts only the keys that are written. */
+static void write_out_compute(json_t *container, const struct ask *ask)
+{
+    static const char *const lists[] = {"limits", "requests"};
+    if (ask->each.memory_mib || ask->each.compute != FULL_COMPUTE)
+        return;
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        json_t *list = tree_get(container, "resources", lists[i]), *value = tree_get(list, RESOURCE_COMPUTE);
+        int64_t written = 0;
+        struct error unused;
+        if (list && (!value || (quantity_read(value, QUANTITY_WHOLE, &written, &unused) == 0 && !written)))
+            json_object_set_new(list, RESOURCE_COMPUTE, json_sprintf("%d", FULL_COMPUTE * (int)ask->cards));
+    }
+}
+
+/* True if we set it anew, as we do the first `set_count` of our variables, or if it is left over from a copy. */
+static bool gives_way(const json_t *variable, size_t set_count)
+{
+    const char *source = after_prefix(tree_text(variable, "valueFrom", "fieldRef", "fieldPath"), FIELD_OPENING);
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        if (strcmp(tree_text(variable, "name"), variables[i].name) == 0)
+            return i < set_count || (source && after_prefix(source, variables[i].annotation));
+    return false;
+}
+
+/* Takes over `env`. Ours go first, so that the container's own variables can refer to them as $(NAME). */
+static void lead_environment(json_t *container, json_t *env)
+{
+    size_t i, set_count = json_array_size(env);
+    json_t *earlier = tree_get(container, "env"), *variable;
+    json_array_foreach (earlier, i, variable)
+        if (!gives_way(variable, set_count))
+            json_array_append(env, variable);
+    if (json_array_size(env) || json_array_size(earlier))
+        json_object_set(container, "env", env);
+    json_decref(env);
+}
+
+/* With the apiVersion that the API server would fill in, so that a second call finds nothing to change. */
+static json_t *share_variables(const char *container)
+{
+    json_t *env = json_array();
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        json_array_append_new(env, json_pack("{s:s, s:{s:{s:s, s:s+++}}}", "name", variables[i].name, "valueFrom",
+                                             "fieldRef", "apiVersion", "v1", "fieldPath", FIELD_OPENING,
+                                             variables[i].annotation, container, "']"));
+    return env;
+}
+
+static void wire_containers(json_t *pod, const struct demand *demand)
+{
+    const struct request *request = &demand->request;
+    enum phase phase;
+    json_t *container;
+    for (size_t i = 0, ask = 0; (container = pod_container(pod, i, &phase)); i++) {
+        if (ask < request->ask_count && strcmp(tree_text(container, "name"), demand->containers[ask]) == 0) {
+            lead_environment(container, share_variables(demand->containers[ask]));
+            write_out_compute(container, &request->asks[ask++]);
+        } else if (request->ask_count) {
+            /* CUDA images say `all`, which NVIDIA's runtime would grant. */
+            lead_environment(container, json_pack("[{s:s, s:s}]", "name", VISIBLE_DEVICES_VARIABLE, "value", "void"));
+        } else {
+            lead_environment(container, json_array());
+        }
+    }
+}
+
+int admission_mutate(json_t *pod, const char *namespace, const struct admission_settings *settings, struct error *err)
+{
+    if (tree_get(pod, "metadata", "labels", LABEL_HOLDER) && strcmp(namespace, settings->own_namespace) == 0)
+        return 0;
+    strip_own_writing(pod, settings);
+    AUTO_POD read = {0};
+    if (read_new_pod(pod, &read, err) < 0 || (settings->cdi_annotations && check_cdi_names(read.demand, err) < 0))
+        return -1;
+    const struct request *request = &read.demand->request;
+    json_t *spec = tree_get(pod, "spec");
+    wire_containers(pod, read.demand);
+    if (!request_wants_gpu(request) || check_route(spec, settings->scheduler_name, err) < 0)
+        return request->ask_count ? -1 : 0; /* a plugin device needs nothing from us */
+    json_object_set_new(spec, "schedulerName", json_string(settings->scheduler_name));
+    add_tolerations(spec, settings->tolerations);
+    /* The API server runs its own plugins again after a patch, so the class's overhead and selector still apply. */
+    if (request->ask_count && *settings->runtime_class && !*tree_text(spec, "runtimeClassName"))
+        json_object_set_new(spec, "runtimeClassName", json_string(settings->runtime_class));
+    return 0;
+}

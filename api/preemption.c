@@ -95,29 +95,3 @@ void preempt_reply(json_t *victims_by_node, struct buffer *out)
     json_auto_t *reply = json_pack("{s:O}", "NodeNameToMetaVictims", victims_by_node);
     tree_write(reply, out);
 }
-
-static bool expression_holds(const json_t *expression, const json_t *labels)
-{
-    const char *test = tree_text(expression, "operator");
-    const json_t *label = tree_get(labels, tree_text(expression, "key")), *values = tree_get(expression, "values");
-    bool listed = false;
-    for (size_t i = 0; i < json_array_size(values); i++)
-        listed |= json_equal(label, json_array_get(values, i));
-    if (strcmp(test, "In") == 0 || strcmp(test, "NotIn") == 0)
-        return listed == (strcmp(test, "In") == 0);
-    return (label != NULL) == (strcmp(test, "Exists") == 0);
-}
-
-bool budget_covers(const json_t *budget, const json_t *pod)
-{
-    json_t *selector = tree_get(budget, "spec", "selector"), *labels = tree_get(pod, "metadata", "labels"), *each;
-    bool covers =
-        selector && strcmp(tree_text(budget, "metadata", "namespace"), tree_text(pod, "metadata", "namespace")) == 0;
-    const char *key;
-    json_object_foreach (tree_get(selector, "matchLabels"), key, each)
-        covers &= json_equal(each, tree_get(labels, key));
-    size_t i;
-    json_array_foreach (tree_get(selector, "matchExpressions"), i, each)
-        covers &= expression_holds(each, labels);
-    return covers;
-}

@@ -1,4 +1,4 @@
-/* api/preemption.h: the preempt verb's bodies, and disruption budgets. */
+/* api/preemption.h: the preempt verb's bodies. */
 #pragma once
 #include "api/base/buffer.h"
 #include "api/json/scan.h"
@@ -7,6 +7,3 @@
  * That is also the form of the reply. The caller frees both trees, even on failure. */
 int preempt_args_decode(struct span body, json_t **pod, json_t **proposal, struct error *err);
 void preempt_reply(json_t *victims_by_node, struct buffer *out);
-
-/* Whether a PodDisruptionBudget's selector takes in the pod. */
-bool budget_covers(const json_t *budget, const json_t *pod);

@@ -8,7 +8,8 @@ static const char *const texts[REFUSAL_COUNT] = {
     [REFUSAL_DRAINING] = "room is kept for this pod (wait for other pods to leave)",
     [REFUSAL_HOST_FULL] = "too little CPU or memory is free (wait or ask for less)",
     [REFUSAL_NOT_OFFERED] = "no device plugin offers that much of the nvidia.com resource (check its name and count)",
-    [REFUSAL_NOT_MANAGED] = "not handed to gpupack (gpupack.io resources need the node label gpupack.io/managed=true)",
+    [REFUSAL_NOT_MANAGED] =
+        "gpupack cannot share its GPUs (run the agent on unshared GPUs, or label it gpupack.io/managed=true)",
     [REFUSAL_TOO_SMALL] = "no GPU or slice is that large (ask for less or raise gpupack.io/gpus)",
     [REFUSAL_HOST_TOO_SMALL] = "the node has too little CPU or memory (ask for less)",
     [REFUSAL_MODEL] = "GPU model is unknown or not in gpupack.io/models",

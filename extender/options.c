@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum {
-    MAX_OPTIONS = 32,
+    MAX_OPTIONS = 48,
     FIRST_LONG_CODE = 256,
 };
 

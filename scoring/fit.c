@@ -1,5 +1,7 @@
 #include "scoring/fit.h"
 
+#include "scoring/links.h"
+
 /* Placing several containers is bin packing, so the search is bounded. Real pods need a few dozen steps. */
 enum {
     MAX_SEARCH_STEPS = 2000
@@ -60,6 +62,24 @@ static inline void offer(struct candidate *list, size_t *count, size_t most, str
     list[at] = candidate;
 }
 
+static __attribute__((noinline)) void prefer_linked(const struct node *node, struct candidate *list, size_t count,
+                                                    size_t wanted)
+{
+    uint8_t devices[MAX_CARDS];
+    for (size_t i = 0; i < count; i++)
+        devices[i] = list[i].device;
+    links_choose(node, devices, count, wanted);
+    for (size_t i = 0; i < wanted; i++) {
+        for (size_t at = i + 1; at < count; at++) {
+            if (list[at].device == devices[i]) {
+                struct candidate chosen = list[at];
+                list[at] = list[i];
+                list[i] = chosen;
+            }
+        }
+    }
+}
+
 static bool place_one_container(const struct query *query, const struct node *node, struct placement *out)
 {
     const struct ask *ask = &query->request->asks[0];
@@ -73,13 +93,18 @@ static bool place_one_container(const struct query *query, const struct node *no
     if (roomy_count < ask->cards)
         return false;
     struct candidate best[MAX_CARDS];
+    size_t most = node->linked && ask->cards > 1 ? MAX_CARDS : ask->cards;
     for (size_t i = 0; i < roomy_count; i++) {
         const struct device *device = &node->devices[roomy[i]];
         if (!serves(query->request, ask, device))
             continue;
         struct load load = load_on(ask, device);
         float cost = roomy_count > ask->cards ? query->policy->device_cost(query, node, device, load) : 0;
-        offer(best, &count, ask->cards, (struct candidate){cost, load, roomy[i]});
+        offer(best, &count, most, (struct candidate){cost, load, roomy[i]});
+    }
+    if (count > ask->cards) {
+        prefer_linked(node, best, count, ask->cards);
+        count = ask->cards;
     }
     for (size_t i = 0; i < count; i++) {
         out->grants[i] = (struct grant){.load = best[i].load, .device = best[i].device};

@@ -19,6 +19,11 @@ static bool arrays_equal(const void *a, size_t a_count, const void *b, size_t b_
     return a_count == b_count && (a_count == 0 || memcmp(a, b, a_count * size) == 0);
 }
 
+static size_t link_count(const struct inventory *inventory)
+{
+    return inventory->links ? inventory->card_count * inventory->card_count : 0;
+}
+
 bool inventory_equal(const struct inventory *a, const struct inventory *b)
 {
     if (a->cpu_milli != b->cpu_milli || a->memory_bytes != b->memory_bytes || a->cordoned != b->cordoned ||
@@ -28,7 +33,11 @@ bool inventory_equal(const struct inventory *a, const struct inventory *b)
     for (size_t i = 0; i < a->warning_count; i++)
         if (strcmp(a->warnings[i], b->warnings[i]) != 0)
             return false;
-    return arrays_equal(a->cards, a->card_count, b->cards, b->card_count, sizeof *a->cards) &&
+    if (strcmp(a->uid, b->uid) != 0 || a->reported != b->reported)
+        return false;
+    return arrays_equal(a->holdings, a->holding_count, b->holdings, b->holding_count, sizeof *a->holdings) &&
+           arrays_equal(a->links, link_count(a), b->links, link_count(b), sizeof *a->links) &&
+           arrays_equal(a->cards, a->card_count, b->cards, b->card_count, sizeof *a->cards) &&
            arrays_equal(a->units, a->unit_count, b->units, b->unit_count, sizeof *a->units) &&
            arrays_equal(a->pools, a->pool_count, b->pools, b->pool_count, sizeof *a->pools);
 }
@@ -40,6 +49,8 @@ void inventory_destroy(struct inventory *inventory)
     for (size_t i = 0; i < inventory->warning_count; i++)
         free(inventory->warnings[i]);
     free(inventory->warnings);
+    free(inventory->holdings);
+    free(inventory->links);
     free(inventory->cards);
     free(inventory->units);
     free(inventory->pools);

@@ -15,6 +15,8 @@ enum {
     RESOURCE_SIZE = 80,
 };
 
+#define WHOLE_GPU_RESOURCE "nvidia.com/gpu"
+
 enum health {
     HEALTH_UNKNOWN,
     HEALTH_GOOD,
@@ -67,7 +69,18 @@ struct pool_spec {
     char resource[RESOURCE_SIZE];
 };
 
+/* Seats of one unit that the kubelet has given a pod, as the agent reports. */
+struct holding {
+    uint64_t pod_key; /* of its namespace and name, since the kubelet gives no UID */
+    int32_t unit, seats;
+};
+
 struct inventory {
+    char uid[UUID_SIZE]; /* the Node's */
+    bool reported;       /* the agent says who holds what */
+    size_t holding_count;
+    struct holding *holdings;
+    uint16_t *links;                 /* card by card: how well two are connected, the higher the better; or NULL */
     int64_t cpu_milli, memory_bytes; /* allocatable; -1 if the node does not say */
     bool cordoned;
     bool discouraged;        /* has a PreferNoSchedule taint */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "scoring/loans.h"
+
 static enum isolation pool_isolation(const struct pool_spec *spec)
 {
     if (spec->replicas <= 1)
@@ -67,12 +69,23 @@ static void free_room(struct node *node)
 void node_set_inventory(struct node *node, struct inventory *inventory, struct catalog *catalog)
 {
     struct node old = *node;
-    *node = (struct node){.name = old.name, .inventory = inventory, .own_closed = REFUSAL_UNKNOWN_NODE};
+    *node = (struct node){.name = old.name,
+                          .inventory = inventory,
+                          .own_closed = REFUSAL_UNKNOWN_NODE,
+                          .lending_paused = old.lending_paused};
     free_room(&old);
     if (inventory) {
         node->own_closed = inventory->own_closed;
         node->cordoned = inventory->cordoned;
         node->discouraged = inventory->discouraged;
+        node->linked = inventory->links;
+        int lender = catalog->borrowing ? loans_pool(inventory) : -1;
+        node->lends = lender >= 0;
+        node->lending_pool = MAX(lender, 0);
+        if (node->lends)
+            node->own_closed = REFUSAL_NONE;
+        if (node->lends && inventory->pools[lender].closed == REFUSAL_MIG_CHANGING)
+            node->own_closed = REFUSAL_MIG_CHANGING;
         node->pool_count = inventory->pool_count;
         node->pools = new_array(inventory->pool_count, sizeof *node->pools);
         node->unit_keys = new_array(inventory->unit_count, sizeof *node->unit_keys);
@@ -83,7 +96,7 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
         node->unit_keys[i] = unit->uuid[0] ? key_of(unit->uuid) : 0;
         if (unit->pool >= 0)
             add_to_pool(&node->pools[unit->pool], &inventory->pools[unit->pool], unit, model);
-        else if (unit->pool == POOL_OWN)
+        if (unit->pool == POOL_OWN || (node->lends && unit->pool == node->lending_pool))
             *APPEND(node->devices, node->device_count) = (struct device){
                 .memory_mib = unit->memory_mib,
                 .compute = unit->compute,
@@ -96,11 +109,10 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
     node_clear(node);
 }
 
-static void set_closed(struct device *device, bool closed)
+static void device_close(struct device *device)
 {
-    device->state = closed ? DEVICE_CLOSED : DEVICE_EMPTY;
-    device->free_mib = closed ? 0 : device->memory_mib;
-    device->free_compute = closed ? 0 : device->compute;
+    device->state = DEVICE_CLOSED;
+    device->free_mib = device->free_compute = 0;
 }
 
 void node_clear(struct node *node)
@@ -108,6 +120,8 @@ void node_clear(struct node *node)
     const struct inventory *inventory = node->inventory;
     node->has_own_pods = node->has_plugin_pods = node->has_unreadable_pod = false;
     node->tenant_count = 0;
+    node->coming_holders = 0;
+    node->lender_seats = 0;
     node->free_cpu_milli = node->free_memory_bytes = HOST_UNLIMITED;
     if (!inventory)
         return;
@@ -119,8 +133,13 @@ void node_clear(struct node *node)
         node->pools[i].used = 0;
     for (size_t i = 0; i < node->device_count; i++) {
         struct device *device = &node->devices[i];
-        set_closed(device, inventory->cards[node_card(node, device)].health == HEALTH_BAD);
+        device->loan = 0;
+        device_empty(device);
+        if (inventory->cards[node_card(node, device)].health == HEALTH_BAD)
+            device_close(device);
     }
+    if (node->lends)
+        loans_balance(node);
 }
 
 static void add_tenant(struct node *node, uint64_t owner_key, int card)
@@ -129,21 +148,24 @@ static void add_tenant(struct node *node, uint64_t owner_key, int card)
         *APPEND(node->tenants, node->tenant_count) = (struct tenant){owner_key, card};
 }
 
-static void book_device(struct node *node, const struct claim *claim, uint64_t owner_key)
+static void book_device(struct node *node, const struct claim *claim, const struct booking *booking)
 {
     node->has_own_pods = true;
     for (size_t i = 0; i < node->device_count; i++) {
         struct device *device = &node->devices[i];
         if (node->unit_keys[device->unit] == claim->key) {
+            if (!device->loan && device->state == DEVICE_WITHHELD)
+                device_empty(device);
+            device->loan |= !node->lends ? 0 : booking->tentative ? LOAN_HOPED : LOAN_SHARED;
             *device = device_after(*device, claim->load);
-            add_tenant(node, owner_key, node_card(node, device));
+            add_tenant(node, booking->owner_key, node_card(node, device));
             return;
         }
     }
     /* The device is gone. If its card is still here in another MIG layout, the pod may be on any part of it. */
     for (size_t i = 0; i < node->device_count; i++)
         if (key_of(node->inventory->cards[node_card(node, &node->devices[i])].uuid) == claim->card_key)
-            set_closed(&node->devices[i], true);
+            device_close(&node->devices[i]);
 }
 
 static void book_seats(struct node *node, const struct claim *claim)
@@ -152,6 +174,8 @@ static void book_seats(struct node *node, const struct claim *claim)
     struct pool *pool = (struct pool *)node_pool(node, claim->key);
     if (pool)
         pool->used = MIN((int64_t)pool->used + claim->seats, INT32_MAX);
+    if (node_lends_from(node, pool))
+        node->lender_seats += claim->seats;
 }
 
 static void book_host(int64_t *free_amount, int64_t amount)
@@ -170,8 +194,12 @@ void node_book(struct node *node, const struct booking *booking)
         if (booking->claims[i].seats)
             book_seats(node, &booking->claims[i]);
         else
-            book_device(node, &booking->claims[i], booking->owner_key);
+            book_device(node, &booking->claims[i], booking);
     }
+    if (node->lends && booking->holder_key)
+        loans_add_holder(node, booking);
+    if (node->lends && booking->claim_count)
+        loans_balance(node);
 }
 
 void node_free(struct node *node)
@@ -189,7 +217,10 @@ uint64_t node_fingerprint(const struct node *node)
         node->inventory ? node->inventory->cpu_milli : 0,
         node->inventory ? node->inventory->memory_bytes : 0,
         node->own_closed | node->cordoned << 8 | node->has_own_pods << 9 | node->has_plugin_pods << 10 |
-            node->has_unreadable_pod << 11 | node->discouraged << 12,
+            node->has_unreadable_pod << 11 | node->discouraged << 12 | node->lends << 13,
+        node->linked ? key_of_bytes(node->inventory->links,
+                                    node->inventory->card_count * node->inventory->card_count * sizeof(uint16_t))
+                     : 0,
         node->device_count ? key_of_bytes(node->devices, node->device_count * sizeof *node->devices) : 0,
         node->pool_count ? key_of_bytes(node->pools, node->pool_count * sizeof *node->pools) : 0,
     };

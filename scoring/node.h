@@ -5,7 +5,16 @@
 enum device_state {
     DEVICE_EMPTY,
     DEVICE_USED,
-    DEVICE_CLOSED, /* unhealthy, or its card is held under another MIG layout; it then has no free room */
+    DEVICE_WITHHELD, /* the plugin has it, or is getting it back */
+    DEVICE_CLOSED,   /* unhealthy, or its card is held under another MIG layout; it then has no free room */
+};
+
+/* What is known of a device on a node that lends cards (see loans.h). */
+enum loan_flag {
+    LOAN_OPEN = 1,    /* a holder has it */
+    LOAN_CLOSING = 2, /* one that is about to go */
+    LOAN_HOPED = 4,   /* room is held on it for a pod that is not bound */
+    LOAN_SHARED = 8,  /* a pod is bound to it, or may be */
 };
 
 /* A card or slice that gpupack hands out itself. */
@@ -16,7 +25,7 @@ struct device {
     uint8_t unit; /* position in inventory.units */
     uint8_t kind; /* in the catalog */
     bool slice;
-    uint8_t spare; /* in place of padding, since devices are compared as bytes */
+    uint8_t loan;  /* enum loan_flag */
     uint8_t state; /* enum device_state */
 };
 
@@ -49,6 +58,7 @@ enum {
 
 /* The models and kinds that a cluster has had. A zeroed struct is empty. */
 struct catalog {
+    bool borrowing; /* whether nodes that could lend cards do */
     struct model_table models;
     size_t last_kind;
     struct kind kinds[MAX_KINDS];
@@ -65,8 +75,11 @@ struct claim {
 /* All that one pod holds on its node. It names devices by UUID, so it outlives any change of inventory. */
 struct booking {
     int64_t cpu_milli, memory_bytes;
-    uint64_t owner_key; /* 0 unless pods that spread should avoid this one */
-    bool unreadable;    /* it may hold any device */
+    uint64_t owner_key;  /* 0 unless pods that spread should avoid this one */
+    bool unreadable;     /* it may hold any device */
+    bool tentative;      /* its pod is not bound, nor about to be */
+    bool closing;        /* a holder whose card takes no more pods */
+    uint64_t holder_key; /* set for a holder: as in struct holding */
     uint16_t claim_count;
     struct claim *claims;
 };
@@ -89,7 +102,16 @@ struct node {
     bool cordoned, discouraged;
     bool has_own_pods, has_plugin_pods, has_unreadable_pod;
 
-    /* Fitting reads nothing below. */
+    bool linked; /* its inventory has links */
+    bool lends;
+
+    /* For a node that lends. */
+    bool lending_paused;
+    bool reclaims_loans; /* in a trial: holders with no sharers count as gone */
+    uint8_t lending_pool;
+    int32_t coming_holders; /* whose card is not known yet */
+    int64_t lender_seats;   /* that pods hold in that pool, holders too */
+
     size_t tenant_count;
     struct tenant *tenants;
     struct inventory *inventory; /* NULL while the node is known only from pods that are bound to it */
@@ -127,7 +149,7 @@ static inline enum refusal node_own_closed(const struct node *node)
         return node->own_closed;
     if (node->has_unreadable_pod)
         return REFUSAL_UNREADABLE_POD;
-    return node->has_plugin_pods ? REFUSAL_PLUGIN_CONFLICT : REFUSAL_NONE;
+    return (node->lends ? node->has_own_pods : node->has_plugin_pods) ? REFUSAL_PLUGIN_CONFLICT : REFUSAL_NONE;
 }
 
 static inline enum refusal node_pool_closed(const struct node *node, const struct pool *pool)
@@ -139,9 +161,22 @@ static inline enum refusal node_pool_closed(const struct node *node, const struc
     return node->has_own_pods ? REFUSAL_PLUGIN_CONFLICT : REFUSAL_NONE;
 }
 
+/* Such a pool's free seats are also among the node's devices. */
+static inline bool node_lends_from(const struct node *node, const struct pool *pool)
+{
+    return node->lends && pool == &node->pools[node->lending_pool];
+}
+
 static inline int32_t pool_free(const struct node *node, const struct pool *pool)
 {
     return node_pool_closed(node, pool) ? 0 : MAX(pool->allocatable - pool->used, 0);
+}
+
+static inline void device_empty(struct device *device)
+{
+    device->state = DEVICE_EMPTY;
+    device->free_mib = device->memory_mib;
+    device->free_compute = device->compute;
 }
 
 /* The device once a pod has taken `load` of it. */

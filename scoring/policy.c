@@ -18,7 +18,8 @@ static float free_cards(const struct node *node)
     for (size_t i = 0; i < node->device_count; i++)
         compute += free_share(&node->devices[i]) * node->devices[i].compute;
     for (size_t i = 0; i < node->pool_count; i++)
-        compute += (float)pool_free(node, &node->pools[i]) * node->pools[i].compute / node->pools[i].replicas;
+        if (!node_lends_from(node, &node->pools[i]))
+            compute += (float)pool_free(node, &node->pools[i]) * node->pools[i].compute / node->pools[i].replicas;
     return compute / FULL_COMPUTE;
 }
 

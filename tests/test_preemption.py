@@ -7,18 +7,12 @@ import pytest
 from tests.support.audit import audit
 from tests.support.client import HttpError
 from tests.support.objects import booked_pod, card, managed_node, name_of, plugin_node, pod, share
+from tests.support.priorities import create_classes, ranked
 from tests.support.process import wait_until
 
 RESERVED = "internal.gpupack.io/reserved"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
-CLASSES = {"low": 1, "middle": 5, "high": 10, "top": 20, "polite": 10}
 MERGE = {"Content-Type": "application/merge-patch+json"}
-
-
-def ranked(rank, item):
-    item["spec"] |= {"priorityClassName": rank, "priority": CLASSES[rank]}
-    item["metadata"]["labels"] = {"name": name_of(item)}
-    return item
 
 
 def two_cards(*tenants):
@@ -86,10 +80,7 @@ def test_malformed_proposal_names_the_field(serve):
 @pytest.fixture
 def cluster(api, connect, start_scheduler):
     """cluster(node, pods) runs those pods, so that an eviction leaves them terminating, and starts both programs."""
-    for name, value in CLASSES.items():
-        policy = "Never" if name == "polite" else "PreemptLowerPriority"
-        body = {"metadata": {"name": name}, "value": value, "preemptionPolicy": policy}
-        assert api.send("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", body).status in (201, 409)
+    create_classes(api)
 
     def start(node, pods):
         api.create(node)

@@ -1,9 +1,11 @@
 /* api/node/node.c: runs the steps of reading a Node, and decides who hands out its cards. */
 #include "api/node/node.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "api/node/label.h"
+#include "api/node/report.h"
 
 #define OUR_PREFIX "gpupack.io/"
 #define MANAGED_LABEL OUR_PREFIX "managed"
@@ -121,6 +123,7 @@ struct inventory *node_decode(const json_t *node)
     const json_t *taints = tree_get(node, "spec", "taints");
     for (size_t i = 0; i < json_array_size(taints); i++)
         inventory->discouraged |= strcmp(tree_text(json_array_get(taints, i), "effect"), "PreferNoSchedule") == 0;
+    snprintf(inventory->uid, sizeof inventory->uid, "%.36s", tree_text(node, "metadata", "uid"));
     inventory->ready = is_ready(node);
     warn_of_unknown_keys(inventory, reading.labels, "Label", our_labels);
     warn_of_unknown_keys(inventory, annotations, "Annotation", our_annotations);
@@ -130,6 +133,8 @@ struct inventory *node_decode(const json_t *node)
     read_hardware(&reading, annotation);
     inventory->own_closed =
         label_is_true(&reading, MANAGED_LABEL) ? take_own_cards(&reading, annotation != NULL) : REFUSAL_NOT_MANAGED;
+    if (reading.annotated && tree_get(annotations, REPORT_ANNOTATION))
+        report_read(tree_get(annotations, REPORT_ANNOTATION), inventory);
     close_during_mig_change(inventory, reading.labels);
 
     free(reading.offers);

@@ -144,6 +144,11 @@ static uint64_t read_owner(const json_t *metadata, const struct demand *demand)
     return owner ? key_of(tree_text(owner, tree_get(owner, "uid") ? "uid" : "name")) : 0;
 }
 
+uint64_t pod_name_key(const char *namespace, const char *name)
+{
+    return XXH3_64bits_withSeed(name, strlen(name), key_of(namespace)) | 1;
+}
+
 int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, struct error *err)
 {
     const json_t *metadata = tree_get(tree, "metadata");
@@ -174,6 +179,10 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
         out->booking = read_booking(tree, demand, &out->problem);
     if (*out->node_name ? !out->booking.unreadable : read_demand(tree, origin, demand, &out->problem) == 0)
         out->demand = demand;
+    if (*out->node_name && tree_get(metadata, "labels", LABEL_HOLDER) && out->booking.claim_count) {
+        out->booking.holder_key = pod_name_key(out->namespace, out->name);
+        out->booking.closing = out->terminating || tree_get(metadata, "annotations", ANNOTATION_CLOSING);
+    }
     out->owner_key = out->booking.owner_key = read_owner(metadata, demand);
     if (!out->demand)
         demand_destroy(demand);

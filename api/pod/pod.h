@@ -14,7 +14,8 @@ struct demand {
     uint64_t scheduler_key;
     uint64_t likeness; /* equal for pods to which kube-scheduler would offer the same nodes; 0 if that can vary */
     bool spread, may_preempt;
-    bool has_preferences; /* soft ones, which kube-scheduler scores */
+    bool minds_other_pods; /* the nodes that suit it depend on them */
+    bool has_preferences;  /* soft ones, which kube-scheduler scores */
 };
 
 void demand_destroy(struct demand *demand); /* accepts NULL */
@@ -45,6 +46,9 @@ enum pod_origin {
     POD_FROM_CLUSTER,
     POD_FROM_FILE, /* read as if the webhook had run */
 };
+
+/* Stands for a pod where, as with the kubelet, there is no UID. */
+uint64_t pod_name_key(const char *namespace, const char *name);
 
 /* Fails only if the pod cannot be told from others. One without a UID, as typed by hand, gets "namespace/name". */
 int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, struct error *err);

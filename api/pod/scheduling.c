@@ -52,7 +52,7 @@ static bool minds_other_pods(const json_t *pod)
 static uint64_t likeness(const json_t *pod, const struct demand *demand)
 {
     static const char *const fields[] = {"schedulerName", "priority", "nodeSelector", "affinity", "tolerations"};
-    if (demand->has_preferences || minds_other_pods(pod))
+    if (demand->has_preferences || demand->minds_other_pods)
         return 0;
     AUTO_BUFFER traits = {0};
     buffer_add(&traits, &demand->request, sizeof demand->request);
@@ -76,6 +76,7 @@ void scheduling_read_demand(const json_t *pod, struct demand *demand)
     demand->request.tolerates = read_tolerances(tree_get(pod, "spec"));
     demand->may_preempt = strcmp(tree_text(pod, "spec", "preemptionPolicy"), "Never") != 0;
     demand->scheduler_key = key_of(tree_text(pod, "spec", "schedulerName"));
+    demand->minds_other_pods = minds_other_pods(pod);
     demand->likeness = likeness(pod, demand);
 }
 

@@ -5,6 +5,8 @@
 #include "api/pod/record.h"
 #include "api/reasons.h"
 #include "extender/ledger/entry.h"
+#include "scoring/loans.h"
+#include "scoring/scratch.h"
 
 static void issue_ticket(struct ledger *ledger, struct entry *entry, struct ticket *ticket)
 {
@@ -19,22 +21,33 @@ static int book(struct ledger *ledger, struct entry *entry, const struct bind_or
 {
     const struct node *node = &ledger->cluster.nodes[index];
     struct query query = ledger_query(ledger, entry);
-    struct placement placement;
-    if (!fit_place(&query, node, &placement)) {
-        struct verdict verdict = fit_explain(&query, node);
-        if (verdict.refusal != REFUSAL_HOST_FULL || !order->host_checked)
-            return error_set(err, "the pod does not fit on %s: %s", order->node, reason_text(verdict).text);
-        struct node roomy = *node;
-        roomy.free_cpu_milli = MAX(node->free_cpu_milli, query.request->cpu_milli);
-        roomy.free_memory_bytes = MAX(node->free_memory_bytes, query.request->memory_bytes);
-        fit_place(&query, &roomy, &placement);
+    struct scratch trial;
+    scratch_copy(&trial, node);
+    trial.node.tenants = node->tenants;
+    trial.node.tenant_count = node->tenant_count;
+    if (order->host_checked) {
+        trial.node.free_cpu_milli = MAX(node->free_cpu_milli, query.request->cpu_milli);
+        trial.node.free_memory_bytes = MAX(node->free_memory_bytes, query.request->memory_bytes);
+    }
+    struct placement placement, on_open_cards;
+    if (!fit_place(&query, &trial.node, &placement))
+        return error_set(err, "the pod does not fit on %s: %s", order->node,
+                         reason_text(fit_explain(&query, &trial.node)).text);
+    if (node->lends && ledger->holder_namespace && query.request->ask_count) {
+        loans_keep_open_only(&trial.node);
+        if (!fit_place(&query, &trial.node, &on_open_cards)) {
+            entry_hold(ledger, entry, index, &placement, order->now_ms);
+            entry->awaits_card = true;
+            return BIND_AWAITS_CARD;
+        }
+        placement = on_open_cards;
     }
     if (annotations)
         *annotations = record_encode(entry->demand, node, &placement, order->device_prefix);
     struct booking booking = fit_booking(query.request, node, &placement);
     booking.owner_key = entry->owner_key;
     entry_book(ledger, entry, index, booking, POD_BINDING);
-    return 1;
+    return BIND_BEGUN;
 }
 
 int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, struct ticket *ticket,
@@ -47,7 +60,7 @@ int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, str
         return -1;
     if (entry->state == POD_BOUND) {
         const char *node = ledger->cluster.nodes[entry->node].name;
-        return strcmp(node, order->node) == 0 ? 0 : error_set(err, "the pod is already bound to %s", node);
+        return strcmp(node, order->node) == 0 ? BIND_REPEATED : error_set(err, "the pod is already bound to %s", node);
     }
     if (entry->state > POD_HELD)
         return error_set(err, "an earlier bind of this pod is not settled yet");
@@ -59,9 +72,9 @@ int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, str
     int result = book(ledger, entry, order, node, annotations, err);
     if (before != node)
         site_vacated(ledger, before);
-    if (result > 0)
+    if (result == BIND_BEGUN)
         issue_ticket(ledger, entry, ticket);
-    else if (before == node || !ledger->cluster.nodes[node].inventory)
+    else if (result < 0 && (before == node || !ledger->cluster.nodes[node].inventory))
         site_vacated(ledger, node);
     return result;
 }

@@ -46,6 +46,16 @@ static void find_best(struct decision *decision)
     }
 }
 
+void entry_hold(struct ledger *ledger, struct entry *entry, uint32_t node, const struct placement *placement,
+                int64_t now_ms)
+{
+    struct booking booking = fit_booking(&entry->demand->request, &ledger->cluster.nodes[node], placement);
+    booking.owner_key = entry->owner_key;
+    entry_book(ledger, entry, node, booking, POD_HELD);
+    entry->deadline_ms = now_ms + ledger->hold_ms;
+    entry_enqueue(entry, &ledger->held);
+}
+
 void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms)
 {
     if (!entry->decided && ledger->policy->update)
@@ -58,13 +68,8 @@ void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision
 
     uint32_t node = decision->best < decision->count ? decision->nodes[decision->best] : NO_NODE;
     struct placement placement;
-    if (node == NO_NODE || !fit_place(&query, &ledger->cluster.nodes[node], &placement))
-        return;
-    struct booking booking = fit_booking(query.request, &ledger->cluster.nodes[node], &placement);
-    booking.owner_key = entry->owner_key;
-    entry_book(ledger, entry, node, booking, POD_HELD);
-    entry->deadline_ms = now_ms + ledger->hold_ms;
-    entry_enqueue(entry, &ledger->held);
+    if (node != NO_NODE && fit_place(&query, &ledger->cluster.nodes[node], &placement))
+        entry_hold(ledger, entry, node, &placement, now_ms);
 }
 
 void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms)

@@ -8,6 +8,7 @@ struct ledger *ledger_create(struct policy *policy, int64_t hold_ms)
     ledger->ranker = ranker_create();
     ledger->policy = policy;
     ledger->hold_ms = hold_ms;
+    ledger->cluster.catalog.borrowing = true;
     ledger->least_priority = INT32_MAX;
     ledger->pod_list = ledger->node_list = 1;
     return ledger;
@@ -33,6 +34,7 @@ void ledger_destroy(struct ledger *ledger)
     for (size_t i = 0; i < ARRAY_LEN(ledger->plans.offers); i++)
         free(ledger->plans.offers[i].offered.nodes);
     free(ledger->sites);
+    free(ledger->loans_due.nodes);
     free(ledger->gained.nodes);
     free(ledger->being_rechecked.nodes);
     free(ledger);
@@ -62,7 +64,7 @@ static struct entry *entry_add(struct ledger *ledger, const struct pod *pod)
     entry->key = key_of(pod->uid);
     entry->node = NO_NODE;
     key_map_add(&ledger->pods, entry->key)->pointer = entry;
-    if (ledger->policy->observe && pod->demand) {
+    if (ledger->policy->observe && pod->demand && !pod->booking.holder_key) {
         pod->demand->request.models = models_matching(&ledger->cluster.catalog.models, pod->demand->models);
         ledger->policy->observe(ledger->policy, &pod->demand->request);
     }
@@ -114,7 +116,9 @@ static void stop_being_stranger(struct ledger *ledger, struct entry *entry)
 
 void entry_remove(struct ledger *ledger, struct entry *entry)
 {
-    if (entry->state == POD_BOUND && entry->booking.claim_count && ledger->policy->depart)
+    if (entry->booking.holder_key)
+        borrow_holder_gone(ledger, entry);
+    else if (entry->state == POD_BOUND && entry->booking.claim_count && ledger->policy->depart)
         ledger->policy->depart(ledger->policy);
     site_vacated(ledger, entry_unbook(ledger, entry));
     stop_being_stranger(ledger, entry);
@@ -141,7 +145,17 @@ void entry_forget_demand(struct entry *entry)
 void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *pod)
 {
     struct booking *ours = &entry->booking, *seen = &pod->booking;
+    /* Anyone can put the label on a pod, but not in gpupack's namespace. */
+    if (ledger->holder_namespace && strcmp(pod->namespace, ledger->holder_namespace) != 0)
+        seen->holder_key = 0;
+    entry->seen_closing |= seen->closing;
     if (entry->seen_bound && !ours->unreadable) {
+        if (ours->holder_key && seen->closing && !ours->closing) {
+            ours->closing = true;
+            site_recount(ledger, entry->node);
+        }
+        if (ours->claim_count)
+            borrow_note_change(ledger, entry->node);
         /* Its devices are fixed for life, whatever is later done to its record. CPU and memory can be resized. */
         if (!seen->unreadable && (ours->cpu_milli != seen->cpu_milli || ours->memory_bytes != seen->memory_bytes)) {
             ours->cpu_milli = seen->cpu_milli;
@@ -160,6 +174,8 @@ void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *po
     seen->claims = NULL;
     if (before != entry->node || !as_booked)
         site_vacated(ledger, before);
+    if (entry->booking.holder_key)
+        borrow_holder_seen(ledger, entry);
     entry->seen_bound = true;
     entry_forget_demand(entry);
     set_text(&entry->problem, pod->problem.text);
@@ -178,7 +194,9 @@ void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struc
 {
     entry->state = state;
     entry->node = node;
+    booking.tentative = state <= POD_HELD || !ledger->holder_namespace;
     entry->booking = booking;
+    borrow_note_change(ledger, node);
     if (booking.claim_count)
         ledger->least_priority = MIN(ledger->least_priority, entry->priority);
     plan_review(ledger, entry);
@@ -199,7 +217,7 @@ uint32_t entry_unbook(struct ledger *ledger, struct entry *entry)
     entry->state = POD_WAITING;
     entry->node = NO_NODE;
     ledger->plans.count -= entry->planned;
-    entry->planned = false;
+    entry->planned = entry->awaits_card = false;
     plan_review(ledger, entry);
     site_recount(ledger, node);
     return node;
@@ -215,6 +233,7 @@ uint32_t site_add(struct ledger *ledger, const char *name)
 
 void site_recount(struct ledger *ledger, uint32_t node)
 {
+    borrow_note_change(ledger, node);
     node_clear(&ledger->cluster.nodes[node]);
     for (const struct entry *entry = ledger->sites[node].pods; entry; entry = entry->on_node.next)
         node_book(&ledger->cluster.nodes[node], &entry->booking);
@@ -227,8 +246,10 @@ void site_vacated(struct ledger *ledger, uint32_t node)
         return;
     struct site *site = &ledger->sites[node];
     if (!ledger->cluster.nodes[node].inventory) {
-        if (!site->pods)
+        if (!site->pods) {
             cluster_remove(&ledger->cluster, node);
+            site->lending_paused_until_ms = 0;
+        }
     } else if (!site->gained_room) {
         site->gained_room = true;
         *APPEND(ledger->gained.nodes, ledger->gained.count) = node;

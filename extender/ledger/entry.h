@@ -20,6 +20,8 @@ void entry_enqueue(struct entry *entry, struct entry **queue);
 /* Takes over the booking's claims. The entry must be waiting. */
 void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struct booking booking,
                 enum pod_state state);
+void entry_hold(struct ledger *ledger, struct entry *entry, uint32_t node, const struct placement *placement,
+                int64_t now_ms);
 /* Makes the entry wait, and returns the node that it was on, or NO_NODE. Follow it with site_vacated(). */
 uint32_t entry_unbook(struct ledger *ledger, struct entry *entry);
 
@@ -54,6 +56,11 @@ static inline bool entry_is_marked(const struct entry *entry, enum mark mark, in
 bool entry_fits_without_yielders(struct ledger *ledger, struct entry *entry, uint32_t node);
 /* Takes the room of pods that yield if that would let this one fit, and says whether it did. */
 bool entry_make_way(struct ledger *ledger, struct entry *entry, const struct decision *decision);
+
+/* Has the node's holders looked at soon, if it lends cards. */
+void borrow_note_change(struct ledger *ledger, uint32_t node);
+void borrow_holder_seen(struct ledger *ledger, struct entry *holder);
+void borrow_holder_gone(struct ledger *ledger, const struct entry *holder);
 
 uint32_t site_add(struct ledger *ledger, const char *name);
 void site_recount(struct ledger *ledger, uint32_t node);

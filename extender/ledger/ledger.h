@@ -42,7 +42,10 @@ struct entry {
     bool parked;  /* gated, or found unschedulable */
     bool planned; /* held before the scheduler has asked */
     enum nomination nomination;
-    enum mark mark; /* of a bound pod, until deadline_ms */
+    bool awaits_card;           /* its bind is waiting for a holder */
+    bool seen_closing;          /* a holder that is marked so in the cluster */
+    int64_t since_ms, retry_ms; /* the clocks of a holder or a sharer */
+    enum mark mark;             /* of a bound pod, until deadline_ms */
     struct urgency *urgency;
     uint64_t ticket;
     int64_t deadline_ms, forget_ms;
@@ -64,6 +67,7 @@ struct urgency {
     /* The nodes of its last refusal on which room could be made, one bit each. */
     uint64_t *candidates;
     size_t candidate_words, offered;
+    bool wants_loans_back; /* a whole-GPU pod, whose candidates are the nodes that lend cards */
     int64_t due_ms;
     bool told_of_budget;
 };
@@ -73,6 +77,9 @@ struct site {
     struct entry *pods;
     uint32_t seen_in_list;
     bool gained_room;
+    bool loans_due, has_holders, holder_failed, silent;
+    int holders_on_the_way; /* created, and not yet seen */
+    int64_t on_the_way_until_ms, lending_paused_until_ms;
 };
 
 struct node_list {
@@ -112,6 +119,9 @@ struct ledger {
     size_t stranger_count;
     struct node_list gained, being_rechecked;
     struct plans plans;
+    const char *holder_namespace; /* NULL for a cluster that exists only here, where holders are taken as read */
+    struct node_list loans_due;
+    bool holders_failed;
     struct urgency *reserving, *wanting;
     int32_t least_priority; /* of any GPU pod ever booked */
 };
@@ -165,8 +175,14 @@ struct ticket {
     char version[64];
 };
 
-/* Books the pod on the node. Returns 1 with the Binding's annotations (if wanted), 0 if it is already bound there,
- * or -1 with the reason. After 1, the caller must report an outcome. */
+enum {
+    BIND_REPEATED,    /* it is already bound there */
+    BIND_BEGUN,       /* the caller must report an outcome */
+    BIND_AWAITS_CARD, /* it is held on a card that is still being borrowed, so the caller should ask again soon */
+};
+
+/* Books the pod on the node. Returns one of those, and with BIND_BEGUN the Binding's annotations if they are wanted;
+ * or -1 with the reason. */
 int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, struct ticket *ticket,
                       json_t **annotations, struct error *err);
 
@@ -238,6 +254,22 @@ enum review {
     REVIEW_ERASE, /* the reservation has lapsed, and is ours to take off the pod */
 };
 enum review ledger_review_reservation(struct ledger *ledger, int64_t now_ms, struct entry **out);
+
+/* Borrowed cards (borrow.c). */
+struct loan_task {
+    enum loan_action {
+        LOAN_CREATE, /* a holder on the node */
+        LOAN_CLOSE,
+        LOAN_DELETE,
+        LOAN_REMOVE_SHARER,
+    } action;
+    struct entry *entry;
+};
+
+/* The nodes to look at. The caller frees the list, and asks each node for tasks until it has none. */
+struct node_list ledger_take_loans_due(struct ledger *ledger);
+bool ledger_loan_task(struct ledger *ledger, uint32_t node, int64_t now_ms, struct loan_task *task);
+void ledger_holder_refused(struct ledger *ledger, const char *node_name);
 
 /* Waiting (waiting.c). */
 void ledger_expire(struct ledger *ledger, int64_t now_ms);

@@ -55,7 +55,9 @@ bool ledger_reserves_for(const struct entry *entry)
 static void refile(struct ledger *ledger, struct urgency *urgency)
 {
     bool to_review = stands(urgency) || (urgency->node_key && urgency->ours);
-    set_list(urgency, to_review ? &ledger->reserving : urgency->candidates ? &ledger->wanting : NULL);
+    set_list(urgency, to_review                                          ? &ledger->reserving
+                      : urgency->candidates || urgency->wants_loans_back ? &ledger->wanting
+                                                                         : NULL);
 }
 
 static void unreserve(struct ledger *ledger, struct entry *entry)
@@ -85,6 +87,14 @@ void urgency_update(struct ledger *ledger, struct entry *entry, const struct pod
     const char *node = ours ? pod->reserved_node : pod->nominated_node;
     if (!ours && (pod->nomination == NOMINATION_OURS || !*node))
         node = NULL;
+    /* kube-scheduler sees no seat free and holders that it may not evict, so it never asks us about such a pod. */
+    const struct demand *demand = entry->demand;
+    if (pod->unschedulable && demand && demand->may_preempt && !demand->minds_other_pods && ledger->holder_namespace &&
+        demand->request.plugin_ask_count == 1 &&
+        demand->request.plugin_asks->resource_key == key_of(WHOLE_GPU_RESOURCE)) {
+        urgency_of(entry)->wants_loans_back = true;
+        refile(ledger, entry->urgency);
+    }
     /* Our own write may not have reached the watch yet. */
     if (entry->urgency && entry->urgency->writing)
         return;
@@ -195,8 +205,7 @@ void ledger_preemption_put_off(struct ledger *ledger, const char *uid, const cha
 void ledger_refused(struct ledger *ledger, struct entry *entry, const struct decision *decision,
                     const struct verdict *verdicts, int64_t now_ms)
 {
-    if (entry->priority <= ledger->least_priority || !entry->demand->may_preempt ||
-        !request_wants_gpu(&entry->demand->request))
+    if (entry->priority <= ledger->least_priority || !entry->demand->may_preempt || !entry->demand->request.ask_count)
         return;
     struct urgency *urgency = urgency_of(entry);
     int64_t due_ms = now_ms + (decision->count == 1 ? ONE_NODE_SETTLE_MS : SETTLE_MS);
@@ -220,6 +229,7 @@ void urgency_fitted(struct ledger *ledger, struct entry *entry)
         return;
     free(entry->urgency->candidates);
     entry->urgency->candidates = NULL;
+    entry->urgency->candidate_words = 0;
     refile(ledger, entry->urgency);
 }
 
@@ -233,12 +243,15 @@ struct entry *ledger_take_preemptor(struct ledger *ledger, int64_t now_ms, struc
 {
     struct urgency *first = NULL;
     for (struct urgency *each = ledger->wanting; each; each = each->next)
-        if (each->due_ms <= now_ms && each->entry->parked && ledger_may_preempt(each->entry) &&
-            (!first || each->entry->priority > first->entry->priority))
+        if (each->due_ms <= now_ms && each->entry->parked && each->entry->priority > ledger->least_priority &&
+            ledger_may_preempt(each->entry) && (!first || each->entry->priority > first->entry->priority))
             first = each;
     if (!first)
         return NULL;
     first->due_ms = now_ms + RETRY_MS;
+    for (size_t node = 0; first->wants_loans_back && node < ledger->site_count; node++)
+        if (ledger->sites[node].has_holders)
+            *APPEND(nodes->nodes, nodes->count) = node;
     for (size_t node = 0; node < 64 * first->candidate_words; node++)
         if (first->candidates[node / 64] >> node % 64 & 1)
             *APPEND(nodes->nodes, nodes->count) = node;

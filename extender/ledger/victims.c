@@ -118,11 +118,15 @@ bool ledger_victims(struct ledger *ledger, struct entry *entry, uint32_t node, c
     struct hunt hunt = {.query = ledger_query(ledger, entry)};
     hunt.query.owner_key = 0;
     scratch_copy(&hunt.staying, &ledger->cluster.nodes[node]);
+    /* Left to itself, gpupack takes only borrowed cards back for a plugin pod. The rest is the scheduler's job. */
+    bool only_sharers = !chosen && entry->demand->request.plugin_ask_count;
+    hunt.staying.node.reclaims_loans = entry->demand->request.plugin_ask_count;
     node_clear(&hunt.staying.node);
     for (struct entry *other = ledger->sites[node].pods; other; other = other->on_node.next) {
         if (other == entry || is_leaving(other, chosen, now_ms) || entry_yields_to(other, entry))
             continue;
-        if (other->state == POD_BOUND && other->priority < entry->priority &&
+        if (other->state == POD_BOUND && other->priority < entry->priority && !other->booking.holder_key &&
+            (!only_sharers || (other->booking.claim_count && !other->booking.claims->seats)) &&
             !entry_is_marked(other, MARK_SPARED, now_ms))
             APPEND(hunt.candidates, hunt.count)->entry = other;
         else

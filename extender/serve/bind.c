@@ -1,6 +1,7 @@
 /* /bind: books the pod, writes its Binding, and finds out what became of one whose fate is unclear. */
 #include <microhttpd.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "api/base/clock.h"
 #include "api/base/log.h"
@@ -10,6 +11,8 @@
 #include "extender/serve/pod_calls.h"
 
 enum {
+    WRITE_MS = 1000, /* of those, kept for the Binding by a bind that waits for a card */
+    CARD_POLL_MS = 25,
     MAX_ATTEMPTS = 4
 };
 
@@ -132,29 +135,41 @@ static bool is_bound_there(struct service *service, const struct bind_args *args
            entry->node == cluster_find(&service->ledger->cluster, key_of(args->node));
 }
 
-static int bind_pod(struct service *service, const struct bind_args *args, struct error *err)
+static int begin(struct service *service, const struct bind_args *args, struct binding *binding, struct error *err)
 {
-    struct bind_order order = {args->uid,
-                               args->namespace,
-                               args->name,
-                               args->node,
-                               service->device_prefix,
+    struct bind_order order = {.uid = args->uid,
+                               .namespace = args->namespace,
+                               .name = args->name,
+                               .node = args->node,
+                               .device_prefix = service->device_prefix,
                                .now_ms = clock_ms(),
                                .host_checked = service->kube};
-    struct binding binding = {.node = args->node, .deadline_ms = clock_ms() + BIND_MS, .term = leader_term(service)};
-    if (!binding.term)
+    binding->term = leader_term(service);
+    if (!binding->term)
         return error_set(err, "this replica no longer leads");
-    {
-        LOCK(service);
-        ledger_expire(service->ledger, clock_ms());
-        int begun = ledger_bind_begin(service->ledger, &order, &binding.ticket,
-                                      service->kube ? &binding.annotations : NULL, err);
-        if (begun > 0 && !service->kube)
-            ledger_bind_in_memory(service->ledger, &binding.ticket);
-        if (begun <= 0 || !service->kube)
-            return MIN(begun, 0);
-        binding.ref = pod_ref_of(ledger_find(service->ledger, args->uid));
+    LOCK(service);
+    ledger_expire(service->ledger, order.now_ms);
+    int begun =
+        ledger_bind_begin(service->ledger, &order, &binding->ticket, service->kube ? &binding->annotations : NULL, err);
+    if (begun == BIND_BEGUN && service->kube)
+        binding->ref = pod_ref_of(ledger_find(service->ledger, args->uid));
+    else if (begun == BIND_BEGUN)
+        ledger_bind_in_memory(service->ledger, &binding->ticket);
+    return begun;
+}
+
+static int bind_pod(struct service *service, const struct bind_args *args, struct error *err)
+{
+    struct binding binding = {.node = args->node, .deadline_ms = clock_ms() + BIND_MS};
+    int begun;
+    while ((begun = begin(service, args, &binding, err)) == BIND_AWAITS_CARD) {
+        if (clock_ms() + WRITE_MS >= binding.deadline_ms)
+            return error_set(err,
+                             "still waiting to borrow a card from the device plugin; the scheduler will try again");
+        usleep(CARD_POLL_MS * 1000);
     }
+    if (begun != BIND_BEGUN || !service->kube)
+        return MIN(begun, 0);
     if (service->cdi_annotations)
         record_add_cdi(binding.annotations);
     error_format(err, "the pod is gone or bound elsewhere");

@@ -6,7 +6,7 @@
 #include "api/base/clock.h"
 #include "api/base/log.h"
 #include "api/json/tree.h"
-#include "api/preemption.h"
+#include "api/selectors.h"
 
 enum {
     SPARE_MS = 9000, /* just under the time after which a preemptor tries again */

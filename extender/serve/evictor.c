@@ -6,6 +6,7 @@
 #include "api/base/clock.h"
 #include "api/base/log.h"
 #include "api/pod/keys.h"
+#include "api/selectors.h"
 #include "extender/serve/eviction.h"
 #include "extender/serve/leader.h"
 
@@ -13,7 +14,7 @@ enum {
     TICK_MS = 50,
     CALL_MS = 3000,
     PAUSE_AFTER_FAULT_MS = 1000,
-    MOST_SEARCHES = 20, /* each spares the pods that a budget protected in the one before */
+    MOST_SEARCHES = 50, /* each leaves out the pods or the node that stopped the one before */
 };
 
 /* Takes the lock for one node at a time. */
@@ -28,6 +29,7 @@ static uint32_t cheapest_node(struct service *service, const struct pod_ref *ref
         if (!ledger_may_preempt(entry))
             return NO_NODE;
         if (ledger_victims(service->ledger, entry, nodes.nodes[i], NULL, clock_ms(), &found) &&
+            (found.count || !entry->demand->request.plugin_ask_count) &&
             (best.node == NO_NODE || victims_cheaper(&found, &best))) {
             best = found;
             free(victims->each);
@@ -93,16 +95,45 @@ static void evict_all(struct service *service, const struct pod_ref *ref, const 
         pod_event(service, ref, "Normal", "Preempting", names.data);
 }
 
+/* For a pod whose nodes did not come from the scheduler. */
+static bool may_run_on(struct service *service, const struct pod_ref *ref, uint32_t node)
+{
+    AUTO_BUFFER path = {0};
+    {
+        LOCK(service);
+        const struct entry *entry = ledger_find(service->ledger, ref->uid);
+        const char *name = service->ledger->cluster.nodes[node].name;
+        if (!entry || !name || !entry->urgency || !entry->urgency->wants_loans_back)
+            return true;
+        buffer_printf(&path, "/api/v1/nodes/%s", name);
+    }
+    json_auto_t *node_tree = NULL, *pod = NULL;
+    struct error err;
+    kube_call(service->kube, &(struct kube_call){"GET", path.data, NULL, CALL_MS}, &node_tree, &err);
+    pod_call(service, ref, "GET", "", NULL, clock_ms() + CALL_MS, &pod, &err);
+    return node_tree && pod && node_admits(node_tree, pod);
+}
+
+static void drop_node(struct node_list *list, uint32_t node)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->nodes[i] == node)
+            list->nodes[i] = list->nodes[--list->count];
+}
+
 /* Returns whether searching again could give another result. */
-static bool try_to_preempt(struct service *service, const struct pod_ref *ref, struct node_list nodes, uint64_t term,
+static bool try_to_preempt(struct service *service, const struct pod_ref *ref, struct node_list *nodes, uint64_t term,
                            bool *blocked)
 {
     struct pod_refs victims = {0};
-    uint32_t node = cheapest_node(service, ref, nodes, &victims);
+    uint32_t node = cheapest_node(service, ref, *nodes, &victims);
     json_auto_t *name = NULL;
-    if (node != NO_NODE)
+    bool suitable = node != NO_NODE && may_run_on(service, ref, node);
+    if (suitable)
         *blocked = !evictions_allowed(service, victims, clock_ms() + CALL_MS);
-    if (node != NO_NODE && !*blocked)
+    else
+        drop_node(nodes, node);
+    if (suitable && !*blocked)
         name = reserve(service, ref, node, victims);
     if (name && write_reservation(service, ref, name))
         evict_all(service, ref, json_string_value(name), victims, term);
@@ -136,7 +167,7 @@ static bool preempt_one(struct service *service, uint64_t term)
     }
     bool blocked = false;
     for (int searches = 0; searches < MOST_SEARCHES && leader_term(service) == term; searches++)
-        if (!try_to_preempt(service, &ref, nodes, term, &blocked))
+        if (!try_to_preempt(service, &ref, &nodes, term, &blocked))
             break;
     if (blocked)
         tell_of_budget(service, &ref);

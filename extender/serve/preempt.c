@@ -30,9 +30,14 @@ static bool amend(struct service *service, const char *uid, const json_t *propos
     if (node == NO_NODE)
         return !request_wants_gpu(&entry->demand->request);
     struct key_map chosen = {0};
-    for (size_t i = 0; i < json_array_size(proposed); i++)
-        key_map_add(&chosen, key_of(tree_text(json_array_get(proposed, i), "UID")));
-    bool fits = ledger_victims(ledger, entry, node, &chosen, clock_ms(), &out->cost);
+    bool takes_holder = false;
+    for (size_t i = 0; i < json_array_size(proposed); i++) {
+        const char *victim_uid = tree_text(json_array_get(proposed, i), "UID");
+        const struct entry *victim = ledger_find(ledger, victim_uid);
+        takes_holder |= victim && victim->booking.holder_key;
+        key_map_add(&chosen, key_of(victim_uid));
+    }
+    bool fits = !takes_holder && ledger_victims(ledger, entry, node, &chosen, clock_ms(), &out->cost);
     key_map_free(&chosen);
     if (fits)
         out->added = victim_refs(&out->cost);

@@ -29,10 +29,13 @@ static void tune_process(void)
 
 static int open_cluster(struct service *service, const struct settings *settings, struct error *err)
 {
+    service->ledger->cluster.catalog.borrowing = settings->borrowing;
     if (settings->cluster) {
         service->nodes_synced = service->pods_synced = true;
         return cluster_file_load(service->ledger, settings->cluster, err);
     }
+    service->holders = settings->holders;
+    service->ledger->holder_namespace = settings->holders.namespace;
     service->ledger->plans.most = settings->plan_ahead;
     service->kube = kube_client_create(settings->kubeconfig, MAX_API_CALLS, err);
     return service->kube ? 0 : -1;
@@ -49,8 +52,8 @@ static int run(struct service *service, const struct settings *settings, struct 
     struct listeners *listeners = listeners_start(&settings->listeners, service, err);
     if (!listeners)
         return -1;
-    void *(*const jobs[])(void *) = {keep_house, lead,     fence_terms, sync_nodes, sync_pods,
-                                     evict,      nominate, nominate,    nominate,   nominate};
+    void *(*const jobs[])(void *) = {keep_house, lead,     fence_terms, sync_nodes, sync_pods, evict,
+                                     borrow,     nominate, nominate,    nominate,   nominate};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 1;
     for (size_t i = 0; i < count; i++)

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "api/kube/client.h"
+#include "api/pod/holder.h"
 #include "api/protocol.h"
 #include "extender/ledger/ledger.h"
 #include "extender/serve/http.h"
@@ -25,6 +26,7 @@ struct service {
     struct kube_client *kube; /* NULL when serving a file */
     struct leadership *leadership;
     const char *address, *device_prefix;
+    struct holder_settings holders;
     bool shortlist, cdi_annotations;
     atomic_bool nodes_synced, pods_synced, webhook_untrusted, stopping;
 };
@@ -65,3 +67,4 @@ void *sync_pods(void *service);
 void *keep_house(void *service);
 void *nominate(void *service);
 void *evict(void *service);
+void *borrow(void *service);

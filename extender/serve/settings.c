@@ -19,9 +19,10 @@ struct settings settings_read(int argc, char **argv)
 {
     struct settings settings = {.listeners.listen = "127.0.0.1:8888",
                                 .leader.lease = "kube-system/gpupack",
+                                .holders = {"kube-system", "registry.k8s.io/pause:3.10", "system-node-critical"},
                                 .device_prefix = "runtime.nvidia.com/gpu="};
     const char *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info";
-    const char *plan_ahead = "64", *shortlist = NULL, *cdi_annotations = NULL;
+    const char *plan_ahead = "64", *shortlist = NULL, *no_borrowing = NULL, *cdi_annotations = NULL;
     struct webhook_settings *webhook = &settings.listeners.webhook;
     webhook->admission = (struct admission_settings){
         .scheduler_name = "gpupack", .runtime_class = "nvidia", .tolerations = "nvidia.com/gpu"};
@@ -41,6 +42,10 @@ struct settings settings_read(int argc, char **argv)
         {"hold-seconds", "N", &hold_seconds, "how long filter keeps room for a pod's bind", 0},
         {"plan-ahead", "PODS", &plan_ahead, "how many queued pods to nominate nodes for; 0 for none", 0},
         {"shortlist", NULL, &shortlist, "filter passes only the best node; for the last extender only", 0},
+        {"no-borrowing", NULL, &no_borrowing, "do not share cards of nodes that the device plugin serves", 0},
+        {"holder-namespace", "NAME", &settings.holders.namespace, "for the pods that hold borrowed cards", 0},
+        {"holder-image", "IMAGE", &settings.holders.image, "their image, which must do nothing for ever", 0},
+        {"holder-priority-class", "NAME", &settings.holders.priority_class, "their PriorityClass", 0},
         {"device-prefix", "TEXT", &settings.device_prefix, "goes before each UUID in NVIDIA_VISIBLE_DEVICES", 0},
         {"cdi-annotations", NULL, &cdi_annotations, "also name the devices to NVIDIA's NRI plugin", 0},
         {"webhook-listen", "HOST:PORT", &webhook->listen, "serve the admission webhook, with HTTPS", 0},
@@ -71,6 +76,10 @@ struct settings settings_read(int argc, char **argv)
     settings.hold_ms = 1000 * option_number("hold-seconds", hold_seconds, 0, 600);
     settings.plan_ahead = option_number("plan-ahead", plan_ahead, 0, 1000);
     settings.shortlist = shortlist;
+    settings.borrowing = !no_borrowing;
+    const char *namespace = settings.holders.namespace;
+    if (!*namespace || namespace[strspn(namespace, "abcdefghijklmnopqrstuvwxyz0123456789-")])
+        usage_error("--holder-namespace must be a namespace's name, not \"%s\"", namespace);
     settings.leadership = leadership_create(&settings.leader, &err);
     if (!settings.leadership)
         usage_error("%s", err.text);

@@ -11,7 +11,8 @@ struct settings {
     struct policy *policy;
     int64_t hold_ms;
     size_t plan_ahead;
-    bool shortlist;
+    struct holder_settings holders;
+    bool shortlist, borrowing;
 };
 
 /* Exits after --help or a mistake. The caller owns the policy and the leadership. */

@@ -61,7 +61,7 @@ static void digest_node(const struct policy *policy, const struct node *node, st
 {
     const struct tariff *tariff = &((const struct pack *)policy)->tariff;
     struct worth worth = {.room = room_of(tariff, node)};
-    worth.value = room_value(tariff, node_kind(node), &worth.room);
+    worth.value = room_value(tariff, node_kind(tariff, node), &worth.room);
     memcpy(out, &worth, sizeof worth);
 }
 
@@ -88,12 +88,19 @@ static float node_cost(const struct query *query, const struct node *node, const
     for (size_t i = 0; i < request->plugin_ask_count; i++) {
         const struct plugin_ask *ask = &request->plugin_asks[i];
         const struct pool *pool = node_pool(node, ask->resource_key);
-        room_add_seats(&after, tariff, pool, -ask->seats);
+        for (int at = 0, seats = ask->seats; node_lends_from(node, pool) && at < node->device_count && seats; at++) {
+            if (!node->devices[at].loan && node->devices[at].state == DEVICE_EMPTY) {
+                room_add_device(&after, tariff, &node->devices[at], -1);
+                seats--;
+            }
+        }
+        if (!node_lends_from(node, pool))
+            room_add_seats(&after, tariff, pool, -ask->seats);
         /* A container that asks for several GPUs can seldom use several parts of one, so those come last. */
         if (ask->most_in_one_container > 1 && seat_cards(pool) < 1)
             cost += PARTS_FOR_GPUS_COST;
     }
-    return cost + before.value - room_value(tariff, node_kind(node), &after);
+    return cost + before.value - room_value(tariff, node_kind(tariff, node), &after);
 }
 
 static void observe(struct policy *policy, const struct request *request)

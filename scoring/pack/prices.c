@@ -77,7 +77,8 @@ static void add_supply(struct economy *economy, const struct node *node)
             pool_free(node, pool) * seat_cards(pool) * kinds[pool->kind].worth;
     }
     if (room.whole > 0)
-        room_count_blocks(&kinds[node_kind(node)].feed, &room, economy->markets[node_kind(node)].blocks);
+        room_count_blocks(&kinds[node_kind(economy->tariff, node)].feed, &room,
+                          economy->markets[node_kind(economy->tariff, node)].blocks);
 }
 
 static void count_supply(struct economy *economy, const struct cluster *cluster)

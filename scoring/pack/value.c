@@ -9,7 +9,8 @@ struct room room_of(const struct tariff *tariff, const struct node *node)
     for (size_t i = 0; i < node->device_count; i++)
         room_add_device(&room, tariff, &node->devices[i], 1);
     for (size_t i = 0; i < node->pool_count; i++)
-        room_add_seats(&room, tariff, &node->pools[i], pool_free(node, &node->pools[i]));
+        if (!node_lends_from(node, &node->pools[i]))
+            room_add_seats(&room, tariff, &node->pools[i], pool_free(node, &node->pools[i]));
     return room;
 }
 

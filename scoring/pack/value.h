@@ -73,9 +73,14 @@ static inline void room_add_seats(struct room *room, const struct tariff *tariff
 struct room room_of(const struct tariff *tariff, const struct node *node);
 
 /* The kind whose view of the workload stands for the whole node. */
-static inline uint8_t node_kind(const struct node *node)
+static inline uint8_t node_kind(const struct tariff *tariff, const struct node *node)
 {
-    return node->device_count ? node->devices[0].kind : node->pool_count ? node->pools[0].kind : KIND_OTHER;
+    uint8_t own = node->device_count ? node->devices[0].kind : KIND_OTHER;
+    if (!node->pool_count)
+        return own;
+    uint8_t plugin = node->pools[node->lending_pool].kind;
+    return node->lends && tariff->kinds[own].feed.unknown_weight < tariff->kinds[plugin].feed.unknown_weight ? own
+                                                                                                             : plugin;
 }
 
 /* Adds, for each class of multi-device pods, how many the room could take. */

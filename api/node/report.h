@@ -1,0 +1,12 @@
+/* api/node/report.h: the agent's report of which pod the kubelet gave which device.
+ * {"version": 1, "pods": [{"namespace": …, "name": …, "devices": [UUID, one for each seat]}]} */
+#pragma once
+#include <jansson.h>
+
+#include "api/pod/keys.h"
+#include "scoring/inventory.h"
+
+#define REPORT_ANNOTATION INTERNAL_PREFIX "report"
+
+/* Adds to an inventory that has its units. A report that cannot be read gets a warning, and counts as none. */
+void report_read(const json_t *annotation, struct inventory *inventory);

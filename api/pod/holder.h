@@ -1,0 +1,12 @@
+/* api/pod/holder.h: the pod that takes a card from the device plugin, so that others can share it. */
+#pragma once
+#include <jansson.h>
+#include <stdint.h>
+
+struct holder_settings {
+    const char *namespace, *image;
+    const char *priority_class; /* or NULL */
+};
+
+/* The kubelet tells pods apart only by name, so the serial number must never repeat. The caller owns the pod. */
+json_t *holder_encode(const struct holder_settings *settings, const char *node, const char *node_uid, uint64_t serial);

@@ -169,7 +169,8 @@ static enum progress keep_certificate(struct trust *trust, const json_t *configu
         if (add_host(tree_get(json_array_get(webhooks, i), "clientConfig"), &hosts, err) < 0)
             return FAILED;
     const struct identity *signer = signer_now(trust);
-    uint64_t served_key = key_of(signer->certificate.data) ^ key_of_bytes(hosts.data, hosts.length);
+    uint64_t served_key =
+        key_of_bytes(signer->certificate.data, signer->certificate.length) ^ key_of_bytes(hosts.data, hosts.length);
     if (served_key == trust->served_key)
         return IN_ORDER;
     AUTO_IDENTITY own = {0};

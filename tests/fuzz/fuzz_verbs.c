@@ -1,4 +1,5 @@
-/* One body through every verb, on the example cluster. Each must end in an error or a well-formed reply. */
+/* One body through every verb and the webhook. Each must end in an error or a well-formed reply. */
+#include "api/admission/admission.h"
 #include "api/node/node.h"
 #include "extender/serve/leader.h"
 #include "tests/fuzz/fuzz.h"
@@ -26,8 +27,28 @@ static struct ledger *example_ledger(void)
     return ledger;
 }
 
+static void fuzz_webhook(struct span input)
+{
+    static const struct admission_settings settings = {"gpupack", "nvidia", "nvidia.com/gpu,a", "gpupack", true};
+    AUTO_BUFFER reply = {0};
+    struct error err;
+    if (admission_answer(input, &settings, &reply, &err) < 0)
+        return;
+    assert(is_json((struct span){reply.data, reply.length}));
+
+    /* An admitted pod is admitted again, unchanged. */
+    json_auto_t *review = json_loadb(input.start, input.length, 0, NULL);
+    json_t *pod = tree_get(review, "request", "object");
+    if (!pod || admission_mutate(pod, "default", &settings, &err) < 0)
+        return;
+    json_auto_t *again = json_deep_copy(pod);
+    int result = admission_mutate(again, "default", &settings, &err);
+    assert(result == 0 && json_equal(again, pod));
+}
+
 static void fuzz(struct span input)
 {
+    fuzz_webhook(input);
     static endpoint *const calls[] = {serve_filter, serve_prioritize, serve_preempt, serve_bind};
     struct error err;
     struct service service = {

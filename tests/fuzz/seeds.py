@@ -39,9 +39,17 @@ def samples() -> dict[str, list[object]]:
         bind = {"PodName": about["name"], "PodNamespace": "default", "PodUID": about["uid"], "Node": names[0]}
         return extender_args(pod, names) | bind | {"NodeNameToMetaVictims": {names[0]: {"Pods": [{"UID": "1"}]}}}
 
+    def review(pod: objects.Json) -> objects.Json:
+        request = {"uid": "1", "operation": "CREATE", "kind": {"kind": "Pod"}, "namespace": "default", "object": pod}
+        return {"apiVersion": "admission.k8s.io/v1", "request": request}
+
     return {
         "json": [versioned, [*names, 'é"\n😀', "a" * 40], [-1.5e30, True, None], '"1.5Gi"', '"12e-3"', '"500m"'],
-        "verbs": [*map(every_verb, pods), extender_args(pods[1], [objects.node(name) for name in names])],
+        "verbs": [
+            *map(every_verb, pods),
+            *map(review, pods),
+            extender_args(pods[1], [objects.node(name) for name in names]),
+        ],
         "cluster": [
             example_cluster,
             yaml.safe_dump_all([managed, pods[1]]),

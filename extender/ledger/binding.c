@@ -68,9 +68,10 @@ int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, str
         return error_set(err, "%s", entry->problem ? entry->problem : "the pod already has a node");
 
     reservations_restore(ledger, order->now_ms);
+    uint64_t place = entry_place(entry);
     uint32_t node = site_add(ledger, order->node), before = entry_unbook(ledger, entry);
     int result = book(ledger, entry, order, node, annotations, err);
-    if (before != node)
+    if (before != node || (result > 0 && place != entry_place(entry)))
         site_vacated(ledger, before);
     if (result == BIND_BEGUN)
         issue_ticket(ledger, entry, ticket);
@@ -112,6 +113,7 @@ void ledger_bind_end(struct ledger *ledger, const struct ticket *ticket, enum ou
         break;
     case OUTCOME_NEVER:
         site_vacated(ledger, entry_unbook(ledger, entry));
+        entry_enqueue(entry, entry->owed_wake ? &ledger->rechecking : NULL);
         break;
     case OUTCOME_UNSURE:
         free(entry->version);

@@ -77,6 +77,7 @@ void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *
     if (entry->planned)
         plan_count_outcome(&ledger->plans, decision->count == 1, now_ms);
     reservations_restore(ledger, now_ms);
+    uint64_t place = entry_place(entry);
     uint32_t before = entry->state <= POD_HELD ? entry_unbook(ledger, entry) : entry->node;
     if (entry->state == POD_WAITING && entry->demand) {
         entry_hold_best(ledger, entry, decision, now_ms);
@@ -92,6 +93,7 @@ void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *
             decision->costs[i] = entry->node != NO_NODE && decision->nodes[i] == entry->node ? 0 : NO_FIT;
         find_best(decision);
     }
-    if (before != entry->node)
+    entry->owed_wake = entry->state >= POD_BINDING && decision->best == decision->count;
+    if (place != entry_place(entry))
         site_vacated(ledger, before);
 }

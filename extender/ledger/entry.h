@@ -28,6 +28,15 @@ uint32_t entry_unbook(struct ledger *ledger, struct entry *entry);
 /* Ranks the nodes for a waiting pod with a demand, and holds room on the best, if any fits. */
 void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms);
 
+/* Differs once a hold has moved, even to other devices of its node, which may leave room for a refused pod. */
+static inline uint64_t entry_place(const struct entry *entry)
+{
+    uint64_t place = entry->node;
+    for (size_t i = 0; i < entry->booking.claim_count; i++)
+        place += entry->booking.claims[i].key * (2 * (uint64_t)entry->booking.claims[i].load.memory_mib + 1);
+    return place;
+}
+
 /* Puts the entry in the planner's lane that its state calls for, if any. Call after that state changes. */
 void plan_review(struct ledger *ledger, struct entry *entry);
 void plan_count_outcome(struct plans *plans, bool used, int64_t now_ms);

@@ -38,9 +38,10 @@ struct entry {
     uint32_t seen_in_list; /* 0 for a stranger: one that the scheduler has shown us and the cluster has not */
     bool seen_bound, terminating;
     bool missed_by_list;
-    bool decided; /* its nodes have been ranked at least once */
-    bool parked;  /* gated, or found unschedulable */
-    bool planned; /* held before the scheduler has asked */
+    bool decided;   /* its nodes have been ranked at least once */
+    bool parked;    /* gated, or found unschedulable */
+    bool planned;   /* held before the scheduler has asked */
+    bool owed_wake; /* refused only because an earlier bind was unsettled */
     enum nomination nomination;
     bool awaits_card;           /* its bind is waiting for a holder */
     bool seen_closing;          /* a holder that is marked so in the cluster */

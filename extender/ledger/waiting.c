@@ -37,6 +37,8 @@ static bool fits_new_room(struct ledger *ledger, struct entry *entry)
 {
     if (!entry->demand || entry->terminating)
         return false;
+    if (entry->owed_wake)
+        return true;
     struct query query = ledger_query(ledger, entry);
     for (size_t i = 0; i < ledger->being_rechecked.count; i++)
         if (rank_node(&query, &ledger->cluster.nodes[ledger->being_rechecked.nodes[i]]) != NO_FIT)

@@ -1,6 +1,7 @@
 # make          builds build/gpupack
 # make run      serves the example cluster and places some pods (PORT=8888)
 # make test     runs every test; `make unit` and `make pytest` run one part (PYTEST_ARGS='-k restart')
+# make soak     and `make simulation`, `make planted-bugs` and `make races` hunt for rare faults (docs/testing.md)
 # make lint     checks all code; `make format` fixes the layout
 # make fuzz     fuzzes each parser (FUZZ_SECONDS=600 each, FUZZ_TARGETS='json watch')
 # make bench    measures speed and memory; `make bench-quick` is the daily form
@@ -47,10 +48,14 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 LIBRARY_OBJECTS := $(call objects,$(filter-out extender/main.c bench/% tests/%,$(SOURCES)))
 UNIT_HELPERS := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+SIMULATION := $(BUILD)/tests/simulation/simulation
+SIMULATION_OBJECTS := $(call objects,$(wildcard tests/simulation/*.c))
 # Small programs through which pytest drives one part of the library.
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
 FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/fuzz_%)
 BENCH_PROGRAMS := $(BUILD)/gpupack-bench $(BUILD)/gpupack $(BUILD)/gpupack-floor
+PLANTED_STEPS := 500000
+RACE_TESTS := tests/test_bursts.py tests/test_scheduler.py tests/test_soak.py
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*.sh)
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.tools/bin"
@@ -77,7 +82,7 @@ $(BUILD)/%.o: %.c $(BUILD)/flags
 	mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@
 
-$(UNIT_HELPERS) $(UNIT_TESTS:=.o): | needs-unit
+$(UNIT_HELPERS) $(UNIT_TESTS:=.o) $(SIMULATION_OBJECTS): | needs-unit
 
 $(BUILD)/libgpupack.a: $(LIBRARY_OBJECTS)
 	rm -f $@ && $(AR) rcs $@ $^
@@ -99,6 +104,9 @@ $(UNIT_TESTS): %: %.o $(UNIT_HELPERS) $(BUILD)/libgpupack.a
 
 $(FUZZERS): %: %.o $(BUILD)/libgpupack.a
 	$(LINK) -fsanitize=fuzzer
+
+$(SIMULATION): $(SIMULATION_OBJECTS) $(UNIT_HELPERS) $(BUILD)/libgpupack.a
+	$(LINK) -lcmocka
 
 run: $(BUILD)/gpupack needs-run
 	GPUPACK=$< $(PYTHON) -m scripts.demo --port $(PORT)
@@ -124,8 +132,30 @@ test: all unit
 	$(MAKE) $(SANITIZED) unit
 	$(MAKE) pytest
 
-unit: $(UNIT_TESTS)
+unit: $(UNIT_TESTS) $(SIMULATION)
 	scripts/run-unit-tests.sh $^
+
+.PHONY: simulation planted-bugs plant-bugs races soak
+
+simulation: $(SIMULATION)
+	STEPS=$(or $(STEPS),1000000) $<
+
+# Without link-time optimisation, so that each bug costs one small compilation.
+planted-bugs: needs-run
+	$(MAKE) BUILD=$(BUILD)/plain CFLAGS=-O1 plant-bugs
+
+# The simulation must first pass as it is, or what it finds later would prove nothing.
+plant-bugs: $(SIMULATION) $(SIMULATION_OBJECTS) $(UNIT_HELPERS) $(BUILD)/libgpupack.a
+	STEPS=$(PLANTED_STEPS) scripts/run-unit-tests.sh $<
+	STEPS=$(PLANTED_STEPS) $(PYTHON) -m scripts.plant_bugs '$(COMPILE)' $(filter-out $<,$^) $(LDLIBS) -lcmocka
+
+# Halting at the first race shows it even in a gpupack that the test goes on to kill.
+races: needs-build needs-test
+	$(MAKE) BUILD=$(BUILD)/threads SANITIZE=thread programs
+	TSAN_OPTIONS=halt_on_error=1 GPUPACK=$(BUILD)/threads/gpupack $(PYTHON) -m pytest $(RACE_TESTS) $(PYTEST_ARGS)
+
+soak: $(BUILD)/gpupack needs-test
+	GPUPACK=$< $(PYTHON) -m tests.soak $(SOAK_ARGS)
 
 pytest: needs-build needs-test
 	$(MAKE) $(SANITIZED) programs

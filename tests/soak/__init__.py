@@ -1,0 +1,1 @@
+"""Pods that come and go through real schedulers while things break. `make soak` runs it."""

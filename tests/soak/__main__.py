@@ -1,0 +1,72 @@
+"""The full soak. It exits with 1, and keeps its logs, if any promise was broken."""
+
+import argparse
+import shutil
+import signal
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.soak.run import PODS_PER_FAULT, Findings, full_plan, run_soak
+from tests.support.control_plane import ControlPlane
+
+MOST_RESUME_S = 20
+WARM_UP_BATCHES = 10
+LEAST_MEASURED_BATCHES = 25
+MOST_GROWTH_KIB = 512
+
+
+def judge_memory(heap_kib: list[int]) -> tuple[bool, str]:
+    measured = heap_kib[WARM_UP_BATCHES:]
+    if len(measured) < LEAST_MEASURED_BATCHES:
+        return False, f"the last leader lasted only {len(heap_kib) * PODS_PER_FAULT} pods, too few to judge its memory"
+    first, last = statistics.median(measured[:5]), statistics.median(measured[-5:])
+    text = f"one leader's heap went from {first} to {last} KiB over {len(measured) * PODS_PER_FAULT} pods"
+    return last - first <= MOST_GROWTH_KIB, f"{text} (limit +{MOST_GROWTH_KIB})"
+
+
+def verdicts(found: Findings) -> list[tuple[bool, str]]:
+    def none_of(what: str, cases: list[str]) -> tuple[bool, str]:
+        return not cases, "\n        ".join([f"{len(cases)} {what}", *cases[:20]])
+
+    faults = ", ".join(f"{name} ({count})" for name, count in found.faults.most_common())
+    return [
+        (
+            found.pods_bound == found.faults.total() * PODS_PER_FAULT,
+            f"{found.pods_bound} pods bound through {found.faults.total()} faults: {faults}",
+        ),
+        none_of("overbookings", found.overbookings),
+        none_of("bookings leaked", found.leaked),
+        none_of("pods stuck", found.stuck),
+        judge_memory(found.heap_kib),
+        *(
+            (
+                max(times) <= MOST_RESUME_S,
+                f"binding resumed after a {name} in {statistics.median(times):.1f} s (median), "
+                f"{max(times):.1f} s at most (limit {MOST_RESUME_S})",
+            )
+            for name, times in sorted(found.resumed_s.items())
+        ),
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python3 -m tests.soak", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1, help="orders the faults and draws the pods")
+    seed = parser.parse_args().seed
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the children are stopped too
+    directory = Path(tempfile.mkdtemp(prefix="gpupack-soak-"))
+    print(f"Logs are in {directory}")
+    with ControlPlane(directory) as control_plane:
+        results = verdicts(run_soak(control_plane, directory, full_plan(seed), seed))
+    for passed, text in results:
+        print("PASS " if passed else "FAIL ", text)
+    if not all(passed for passed, _ in results):
+        return 1
+    shutil.rmtree(directory)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -34,10 +34,10 @@ endif
 .DELETE_ON_ERROR:
 
 # pkg-config may not be installed when this file is read, so it is asked once, on first use.
-LIBRARIES := libmicrohttpd jansson libcurl gnutls yaml-0.1 libxxhash
+LIBRARIES := libmicrohttpd jansson libcurl gnutls yaml-0.1 libxxhash libprotobuf-c
 LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARIES)))$(LIBRARY_CFLAGS)
-LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lm
-LANGUAGE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. $(LIBRARY_CFLAGS) $(CPPFLAGS)
+LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lm -ldl
+LANGUAGE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/generated $(LIBRARY_CFLAGS) $(CPPFLAGS)
 CODE_FLAGS := -pthread -Wall -Wextra -Wshadow -Wformat=2 $(if $(WERROR),-Werror) $(SANITIZER_FLAGS) $(CFLAGS)
 COMPILE = $(CC) $(LANGUAGE_FLAGS) $(CODE_FLAGS)
 LINK = echo "LINK  $@" && $(CC) $(CODE_FLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
@@ -46,6 +46,8 @@ C_FILES := $(sort $(shell find $(wildcard scoring api extender agent bench tests
 SOURCES := $(filter %.c,$(C_FILES))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 LIBRARY_OBJECTS := $(call objects,$(filter-out extender/main.c bench/% tests/%,$(SOURCES)))
+POD_RESOURCES := $(BUILD)/generated/pod_resources.pb-c
+FAKE_NVML := $(BUILD)/fakes/libnvidia-ml.so.1
 UNIT_HELPERS := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 SIMULATION := $(BUILD)/tests/simulation/simulation
@@ -61,13 +63,15 @@ SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.tools/bin"
 
 .PHONY: all objects programs run test unit pytest lint format bench bench-quick bench-decisions bench-bursts bench-memory clean
-.PHONY: fuzz run-fuzzers
+.PHONY: fakes fuzz run-fuzzers
 
 all: $(BUILD)/gpupack
 
 objects: $(call objects,$(SOURCES))
 
-programs: $(BUILD)/gpupack $(BUILD)/gpupack-floor $(DRIVERS)
+programs: $(BUILD)/gpupack $(BUILD)/gpupack-floor $(DRIVERS) $(FAKE_NVML)
+
+fakes: $(FAKE_NVML)
 
 needs-%:
 	scripts/install-needs.sh $*
@@ -84,7 +88,22 @@ $(BUILD)/%.o: %.c $(BUILD)/flags
 
 $(UNIT_HELPERS) $(UNIT_TESTS:=.o) $(SIMULATION_OBJECTS): | needs-unit
 
-$(BUILD)/libgpupack.a: $(LIBRARY_OBJECTS)
+$(POD_RESOURCES).c: agent/pod_resources.proto | needs-build
+	mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(POD_RESOURCES).o: $(POD_RESOURCES).c $(BUILD)/flags
+	$(COMPILE) -c $< -o $@
+
+$(BUILD)/agent/kubelet.o: $(POD_RESOURCES).c
+
+# Never sanitized, so that any build of gpupack can load it.
+$(FAKE_NVML): tests/fakes/nvml.c agent/nvml.h | needs-build
+	echo "LINK  $@"
+	mkdir -p $(@D)
+	$(CC) $(LANGUAGE_FLAGS) -O1 -shared -fPIC -o $@ $< $(shell pkg-config --libs jansson)
+
+$(BUILD)/libgpupack.a: $(LIBRARY_OBJECTS) $(POD_RESOURCES).o
 	rm -f $@ && $(AR) rcs $@ $^
 
 $(BUILD)/gpupack: $(BUILD)/extender/main.o $(BUILD)/libgpupack.a

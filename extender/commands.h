@@ -3,5 +3,6 @@
 
 #define GPUPACK_VERSION "0.1.0"
 
+int command_agent(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_simulate(int argc, char **argv);

@@ -10,6 +10,7 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"serve", command_serve, "run the kube-scheduler extender"},
+    {"agent", command_agent, "report this machine's GPUs, and who uses them, on its Node"},
     {"simulate", command_simulate, "compare placement policies on a trace or a built-in workload"},
 };
 

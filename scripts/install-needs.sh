@@ -11,6 +11,7 @@ program() { command -v "$1"; }
 header() { "${compiler[@]}" -E -include "$1" -x c /dev/null; }
 library() { pkg-config --exists "$1"; }
 readable() { [[ -r $1 ]]; }
+matches() { compgen -G "$1"; }
 fuzzer() { "$1" -fsanitize=fuzzer,address -x c -o /dev/null - <<<'int LLVMFuzzerTestOneInput(void) { return 0; }'; }
 module() { "$python" -c "import $1"; }
 
@@ -84,6 +85,8 @@ libyaml-dev library yaml-0.1
 libxxhash-dev library libxxhash
 uthash-dev header uthash.h
 libcsv-dev header csv.h
+libprotobuf-c-dev library libprotobuf-c
+protobuf-c-compiler program protoc-c
 END
     ;;
 run) from_debian <<<"python3 module http.client" ;;
@@ -93,12 +96,14 @@ test)
     from_debian <<END
 python3-pytest module pytest
 python3-yaml module yaml
+python3-grpcio module grpc
 openssl program openssl
 END
     # The tests that need these are skipped without them, except in CI.
     if ! { from_conda_forge <<END && from_debian <<<"etcd-server program etcd"; }; then
 kubernetes-server=$kubernetes_version program kube-apiserver
 kubernetes-client=$kubernetes_version program kubectl
+cuda-nvml-dev matches .tools/targets/*/include/nvml.h
 END
         [[ -z ${CI:-} ]] || exit 1
     fi

@@ -7,7 +7,6 @@
 #define UUID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
 
 enum {
-    INVENTORY_VERSION = 1,
     MAX_ANNOTATION_BYTES = 256 * 1024, /* Kubernetes' own limit */
     MAX_CARD_INDEX = 9999,
     SUSPICIOUSLY_FEW_MIB = 300,
@@ -207,6 +206,14 @@ static int read_document(struct node_reading *reading, const json_t *document, s
         if (read_card(reading, json_array_get(gpus, i), err) < 0)
             return error_wrap(err, "gpus[%zu]", i);
     return 0;
+}
+
+int inventory_document_check(const json_t *document, struct error *err)
+{
+    struct node_reading reading = {.inventory = NEW(struct inventory)};
+    int result = read_document(&reading, document, err);
+    inventory_destroy(reading.inventory);
+    return result;
 }
 
 int annotation_read(struct node_reading *reading, const json_t *annotation, struct error *err)

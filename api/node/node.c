@@ -83,8 +83,7 @@ static enum refusal take_own_cards(const struct node_reading *reading, bool has_
     return REFUSAL_NONE;
 }
 
-/* The label that shows a MIG change under way, or NULL. */
-static const char *mig_change_label(json_t *labels)
+const char *mig_change_label(json_t *labels)
 {
     const char *state = tree_text(labels, MIG_STATE_LABEL), *key;
     if (strcmp(state, "pending") == 0 || strcmp(state, "rebooting") == 0)
@@ -113,7 +112,7 @@ static void close_during_mig_change(struct inventory *inventory, json_t *labels)
 struct inventory *node_decode(const json_t *node)
 {
     static const char *const our_labels[] = {MANAGED_LABEL, REPLICAS_LABEL, NULL};
-    static const char *const our_annotations[] = {INVENTORY_ANNOTATION, NULL};
+    static const char *const our_annotations[] = {INVENTORY_ANNOTATION, CLEAR_FAULTS_ANNOTATION, NULL};
     struct inventory *inventory = NEW(struct inventory);
     struct node_reading reading = {.inventory = inventory, .labels = tree_get(node, "metadata", "labels")};
     json_t *annotations = tree_get(node, "metadata", "annotations");

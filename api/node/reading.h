@@ -2,10 +2,10 @@
 #pragma once
 #include "api/base/error.h"
 #include "api/json/tree.h"
+#include "api/node/node.h"
 #include "scoring/mig.h"
 
 #define NVIDIA "nvidia.com/"
-#define INVENTORY_ANNOTATION "gpupack.io/inventory"
 
 enum {
     MAX_REPLICAS = 65535,

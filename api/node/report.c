@@ -3,10 +3,6 @@
 #include "api/json/tree.h"
 #include "api/pod/pod.h"
 
-enum {
-    REPORT_VERSION = 1
-};
-
 static void add_seat(struct inventory *inventory, uint64_t pod_key, const char *uuid)
 {
     size_t unit = 0;

@@ -1,5 +1,6 @@
 /* api/node/report.h: the agent's report of which pod the kubelet gave which device.
- * {"version": 1, "pods": [{"namespace": …, "name": …, "devices": [UUID, one for each seat]}]} */
+ * {"version": 1, "pods": [{"namespace": …, "name": …, "devices": [UUID, one for each seat]}],
+ *  "usage": {pod UID: {UUID: MiB in use}}}, where usage is optional. */
 #pragma once
 #include <jansson.h>
 
@@ -7,6 +8,10 @@
 #include "scoring/inventory.h"
 
 #define REPORT_ANNOTATION INTERNAL_PREFIX "report"
+
+enum {
+    REPORT_VERSION = 1
+};
 
 /* Adds to an inventory that has its units. A report that cannot be read gets a warning, and counts as none. */
 void report_read(const json_t *annotation, struct inventory *inventory);

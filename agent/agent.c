@@ -1,0 +1,139 @@
+/* gpupack agent: reads the options, and keeps the Node's two annotations true until a signal comes. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "agent/holdings.h"
+#include "agent/machine.h"
+#include "agent/own_node.h"
+#include "api/base/clock.h"
+#include "api/base/log.h"
+#include "api/json/tree.h"
+#include "api/node/node.h"
+#include "api/node/report.h"
+#include "extender/commands.h"
+#include "extender/options.h"
+
+enum {
+    POLL_MS = 250, /* a first sharer's bind waits for its holder to be reported */
+    MOST_BACKOFF_MS = 8000,
+};
+
+struct agent {
+    const char *node_name, *kubeconfig, *print;
+    struct machine machine;
+    struct holdings holdings;
+    struct own_node *own;
+    int64_t backoff_ms, next_write_ms;
+};
+
+static void read_options(struct agent *agent, int argc, char **argv)
+{
+    agent->machine.proc = "/proc";
+    agent->holdings.socket_path = "/var/lib/kubelet/pod-resources/kubelet.sock";
+    const struct option_spec options[] = {
+        {"node", "NAME", &agent->node_name, "this machine's Node (default: $NODE_NAME)", 0},
+        {"kubeconfig", "FILE", &agent->kubeconfig, "credentials to use in place of the pod's own", 0},
+        {"pod-resources", "SOCKET", &agent->holdings.socket_path, "the kubelet's", 0},
+        {"proc", "DIR", &agent->machine.proc, "the host's /proc", 0},
+        {"print", NULL, &agent->print, "print the inventory and exit, with no Kubernetes", 0},
+    };
+    options_parse(&(struct command_spec){"agent", NULL, "Reports this machine's GPUs, and who uses them, on its Node.",
+                                         options, ARRAY_LEN(options)},
+                  argc, argv);
+    if (agent->print)
+        return;
+    const char *name = agent->node_name = agent->node_name ? agent->node_name : getenv("NODE_NAME");
+    if (!name || !*name)
+        usage_error("give --node, or set NODE_NAME");
+    if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.")])
+        usage_error("--node must be a Node's name, not \"%s\"", name);
+}
+
+static int print_inventory(struct machine *machine, struct error *err)
+{
+    if (machine_poll(machine, NULL, err) < 0)
+        return -1;
+    json_auto_t *document = inventory_document(machine->survey.gpus);
+    json_dumpf(document, stdout, JSON_INDENT(2));
+    return puts("") < 0 || fflush(stdout) != 0 ? error_set(err, "cannot write to standard output") : 0;
+}
+
+/* Takes the document over; NULL adds nothing. */
+static void add_annotation(json_t *annotations, const char *key, json_t *document)
+{
+    AUTO_BUFFER text = {0};
+    if (!document)
+        return;
+    tree_write(document, &text);
+    json_object_set_new(annotations, key, json_string(text.data));
+    json_decref(document);
+}
+
+static void publish(struct agent *agent, const json_t *node)
+{
+    json_auto_t *annotations = json_object();
+    add_annotation(annotations, INVENTORY_ANNOTATION, machine_inventory(&agent->machine));
+    add_annotation(annotations, REPORT_ANNOTATION, holdings_report(&agent->holdings, agent->machine.usage));
+    struct error err;
+    if (own_node_annotate(agent->own, node, annotations, &err) == 0) {
+        agent->backoff_ms = 0;
+        return;
+    }
+    log_warn("cannot write the Node", "error", err.text);
+    agent->backoff_ms = MIN(MAX(2 * agent->backoff_ms, POLL_MS), MOST_BACKOFF_MS);
+    agent->next_write_ms = clock_ms() + agent->backoff_ms;
+}
+
+static int poll_once(struct agent *agent, struct error *err)
+{
+    json_auto_t *node = own_node_get(agent->own);
+    if (!node)
+        return 0;
+    if (machine_poll(&agent->machine, node, err) < 0)
+        return -1;
+    if (agent->machine.survey.uuids)
+        holdings_poll(&agent->holdings, node, agent->machine.survey.uuids);
+    if (clock_ms() >= agent->next_write_ms)
+        publish(agent, node);
+    return 0;
+}
+
+static int run(struct agent *agent, struct error *err)
+{
+    sigset_t stop_signals;
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    struct kube_client *client = kube_client_create(agent->kubeconfig, 1, err);
+    if (!client)
+        return -1;
+    log_info("agent started", "node", agent->node_name);
+    agent->own = own_node_watch(client, agent->node_name);
+    int result;
+    do
+        result = poll_once(agent, err);
+    while (result == 0 && sigtimedwait(&stop_signals, NULL, &(struct timespec){.tv_nsec = POLL_MS * 1000000L}) < 0);
+    own_node_destroy(agent->own);
+    kube_client_destroy(client);
+    return result;
+}
+
+int command_agent(int argc, char **argv)
+{
+    struct agent agent = {0};
+    read_options(&agent, argc, argv);
+    struct error err;
+    bool failed = nvml_load(&agent.machine.nvml, &err) < 0 ||
+                  (agent.print ? print_inventory(&agent.machine, &err) : run(&agent, &err)) < 0;
+    if (failed && agent.print)
+        fprintf(stderr, "gpupack: %s\n", err.text);
+    else if (failed)
+        log_error("cannot go on", "error", err.text);
+    holdings_free(&agent.holdings);
+    machine_free(&agent.machine);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

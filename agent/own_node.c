@@ -1,0 +1,123 @@
+#include "agent/own_node.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "api/base/log.h"
+#include "api/json/tree.h"
+#include "api/kube/transport.h"
+#include "api/kube/watch.h"
+
+enum {
+    PATCH_TIMEOUT_MS = 5000
+};
+
+struct own_node {
+    struct kube_client *client;
+    const char *name;
+    pthread_t thread;
+    bool listed;          /* the list under way has shown the Node; for the thread only */
+    pthread_mutex_t lock; /* guards the pointer below */
+    json_t *node;
+};
+
+/* Takes the node over. Given `only_after`, it does so only if nothing has come since that one. */
+static void replace_node(struct own_node *own, json_t *node, const json_t *only_after)
+{
+    pthread_mutex_lock(&own->lock);
+    json_auto_t *dropped = node;
+    if (!only_after || own->node == only_after) {
+        dropped = own->node;
+        own->node = node;
+    }
+    pthread_mutex_unlock(&own->lock);
+}
+
+static void on_listing(void *context)
+{
+    ((struct own_node *)context)->listed = false;
+}
+
+static void on_deleted(void *context, struct span object)
+{
+    (void)object;
+    log_warn("waiting for the Node to exist", "node", ((struct own_node *)context)->name);
+    replace_node(context, NULL, NULL);
+}
+
+static void on_listed(void *context)
+{
+    if (!((struct own_node *)context)->listed)
+        on_deleted(context, (struct span){0});
+}
+
+static void on_changed(void *context, struct span object)
+{
+    ((struct own_node *)context)->listed = true;
+    replace_node(context, span_parse(object, &(struct error){0}), NULL);
+}
+
+static void *follow(void *context)
+{
+    struct own_node *own = context;
+    AUTO_BUFFER selector = {0};
+    buffer_printf(&selector, "metadata.name=%s", own->name);
+    kube_watch(own->client, &(struct kube_watcher){.path = "/api/v1/nodes",
+                                                   .field_selector = selector.data,
+                                                   .page_size = 1,
+                                                   .context = own,
+                                                   .listing = on_listing,
+                                                   .listed = on_listed,
+                                                   .changed = on_changed,
+                                                   .deleted = on_deleted});
+    return NULL;
+}
+
+struct own_node *own_node_watch(struct kube_client *client, const char *name)
+{
+    struct own_node *own = NEW(struct own_node);
+    *own = (struct own_node){.client = client, .name = name, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (pthread_create(&own->thread, NULL, follow, own) != 0)
+        abort();
+    return own;
+}
+
+void own_node_destroy(struct own_node *own)
+{
+    kube_client_stop(own->client);
+    pthread_join(own->thread, NULL);
+    json_decref(own->node);
+    free(own);
+}
+
+json_t *own_node_get(struct own_node *own)
+{
+    pthread_mutex_lock(&own->lock);
+    json_t *node = json_incref(own->node);
+    pthread_mutex_unlock(&own->lock);
+    return node;
+}
+
+int own_node_annotate(struct own_node *own, const json_t *node, json_t *annotations, struct error *err)
+{
+    json_auto_t *changes = json_object();
+    const char *key;
+    json_t *value, *reply;
+    json_object_foreach (annotations, key, value)
+        if (!json_equal(value, tree_get(node, "metadata", "annotations", key)))
+            json_object_set(changes, key, value);
+    if (!json_object_size(changes))
+        return 0;
+
+    AUTO_BUFFER path = {0};
+    kube_add_escaped(&path, "/api/v1/nodes/", own->name);
+    json_auto_t *patch = json_pack("{s:{s:O}}", "metadata", "annotations", changes);
+    kube_call(own->client, &(struct kube_call){"PATCH", path.data, patch, PATCH_TIMEOUT_MS}, &reply, err);
+    if (!reply)
+        return -1;
+    json_object_foreach (changes, key, value)
+        log_info("annotation written", "key", key);
+    /* The watch may be slow to show this write, which would then be repeated. */
+    replace_node(own, reply, node);
+    return 0;
+}

@@ -1,0 +1,16 @@
+/* agent/own_node.h: the Node that the agent runs on, kept current by a thread of its own. */
+#pragma once
+#include "api/kube/client.h"
+
+struct own_node;
+
+/* The client and the name must outlive it. */
+struct own_node *own_node_watch(struct kube_client *client, const char *name);
+/* Stops the client too. */
+void own_node_destroy(struct own_node *own);
+
+/* The Node, which the caller releases and must not change, or NULL while there is none. */
+json_t *own_node_get(struct own_node *own);
+
+/* Writes those of the annotations, an object of strings, that differ from the node's; if none does, nothing. */
+int own_node_annotate(struct own_node *own, const json_t *node, json_t *annotations, struct error *err);

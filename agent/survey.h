@@ -1,0 +1,34 @@
+/* agent/survey.h: one reading of the machine's cards. NVML must stay initialised while its handles are used. */
+#pragma once
+#include <jansson.h>
+
+#include "agent/nvml.h"
+#include "scoring/inventory.h"
+
+/* A card with MIG off, or a slice. */
+struct surveyed_unit {
+    struct nv_device *handle;
+    char uuid[NV_TEXT_SIZE];
+};
+
+struct survey {
+    json_t *gpus;                       /* as the inventory annotation lists them */
+    struct nv_device *cards[MAX_CARDS]; /* by position in gpus; NULL for one that cannot be read */
+    json_t *uuids;                      /* each name that a device plugin may use for a unit: its UUID */
+    struct surveyed_unit *units;
+    size_t unit_count;
+};
+
+/* Replaces *out, which starts zeroed. A card that cannot be read is taken from `known_gpus`, which may be NULL, and
+ * marked unhealthy. It fails, leaving *out alone, only if the driver does not answer, denies permission, or has too
+ * many devices. */
+int survey_take(const struct nvml *nvml, const json_t *known_gpus, struct survey *out, struct error *err);
+void survey_free(struct survey *survey);
+
+/* Marks an entry of `gpus`. */
+void gpu_set_unhealthy(json_t *gpu, const char *reason);
+/* The inventory annotation's document, which the caller owns. It shares the array. */
+json_t *inventory_document(json_t *gpus);
+
+/* topology.c: adds what the driver knows of each card's NUMA node and links. */
+void survey_add_topology(const struct nvml *nvml, struct survey *survey);

@@ -1,0 +1,90 @@
+#include "agent/usage.h"
+
+#include "api/json/tree.h"
+
+enum {
+    MAX_PROCESSES = 1024, /* on one device */
+    MAX_CGROUP_BYTES = 64 * 1024,
+    UID_LENGTH = 36,
+    LEAST_CHANGE_MIB = 64,
+    LEAST_CHANGE_PERCENT = 2,
+};
+
+/* The kubelet names a pod's cgroup pod<UID>, with underscores for dashes under systemd. The first one counts, since a
+ * container can name those below its own. */
+static bool find_pod_uid(const char *proc, unsigned pid, char uid[UID_LENGTH + 1])
+{
+    AUTO_BUFFER path = {0};
+    AUTO_BUFFER cgroups = {0};
+    buffer_printf(&path, "%s/%u/cgroup", proc, pid);
+    if (buffer_add_file(&cgroups, path.data, MAX_CGROUP_BYTES, &(struct error){0}) < 0 || !cgroups.data)
+        return false;
+    for (const char *at = cgroups.data; (at = strstr(at, "pod"));) {
+        at += strlen("pod");
+        if (strspn(at, "0123456789abcdef-_") != UID_LENGTH)
+            continue;
+        for (int i = 0; i < UID_LENGTH; i++)
+            uid[i] = at[i] == '_' ? '-' : at[i];
+        uid[UID_LENGTH] = '\0';
+        return true;
+    }
+    return false;
+}
+
+static void add_process(json_t *usage, const char *proc, const char *uuid, const struct nv_process *process)
+{
+    char uid[UID_LENGTH + 1];
+    if (process->used_bytes == NV_UNKNOWN_BYTES || !find_pod_uid(proc, process->pid, uid))
+        return;
+    if (!tree_get(usage, uid))
+        json_object_set_new(usage, uid, json_object());
+    json_int_t used_mib = json_integer_value(tree_get(usage, uid, uuid)) + process->used_bytes / MIB;
+    json_object_set_new(tree_get(usage, uid), uuid, json_integer(used_mib));
+}
+
+static void measure_unit(const struct nvml *nvml, const struct surveyed_unit *unit, const char *proc, json_t *usage)
+{
+    typeof(nvml->compute_processes) lists[] = {nvml->compute_processes, nvml->graphics_processes, nvml->mps_processes};
+    struct nv_process processes[ARRAY_LEN(lists) * MAX_PROCESSES];
+    size_t count = 0;
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        unsigned listed = MAX_PROCESSES;
+        if (lists[i](unit->handle, &listed, processes + count) == NV_OK)
+            count += listed;
+    }
+    /* A process of two kinds is listed twice, each time with all of its memory. */
+    for (size_t i = 0; i < count; i++) {
+        size_t first = 0;
+        while (processes[first].pid != processes[i].pid)
+            first++;
+        if (first == i)
+            add_process(usage, proc, unit->uuid, &processes[i]);
+    }
+}
+
+json_t *usage_measure(const struct nvml *nvml, const struct survey *survey, const char *proc)
+{
+    json_t *usage = json_object();
+    for (size_t i = 0; i < survey->unit_count; i++)
+        measure_unit(nvml, &survey->units[i], proc, usage);
+    return usage;
+}
+
+static bool exceeds(json_t *usage, const json_t *other)
+{
+    const char *uid, *uuid;
+    json_t *devices, *used;
+    json_object_foreach (usage, uid, devices) {
+        json_object_foreach (devices, uuid, used) {
+            json_int_t other_mib = json_integer_value(tree_get(other, uid, uuid));
+            if (json_integer_value(used) - other_mib >= MAX(LEAST_CHANGE_MIB, other_mib / 100 * LEAST_CHANGE_PERCENT))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool usage_differs(json_t *reported, json_t *measured)
+{
+    return exceeds(reported, measured) || exceeds(measured, reported);
+}

@@ -1,0 +1,315 @@
+"""The node agent, with a fake driver and a fake kubelet, against the real API server."""
+
+import itertools
+import json
+import os
+import subprocess
+import uuid
+
+import grpc
+import pytest
+
+from tests.support.agent import REPORT, Agent, Machine, PodResources
+from tests.support.gpupack import gpupack_binary
+from tests.support.objects import INVENTORY, card, mig_card, node
+from tests.support.process import ROOT, wait_until
+
+GPU = "nvidia.com/gpu"
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path, [card(minor=1), card(minor=0), mig_card()])
+
+
+@pytest.fixture
+def kubelet(tmp_path_factory, cleanup):
+    server = PodResources(tmp_path_factory.mktemp("k") / "kubelet.sock")
+    cleanup.callback(server.stop)
+    return server
+
+
+class Host:
+    """A Node and its agent."""
+
+    def __init__(self, api, kubelet, start):
+        self.api, self.kubelet, self.start_agent = api, kubelet, start
+        self.node = api.create(node("gpu"))
+
+    def start(self):
+        self.agent = self.start_agent()
+        self.wait(lambda: "kubelet" in self.agent.output() and self.annotation(INVENTORY))
+
+    def wait(self, probe):
+        return self.agent.wait_for(probe, "the agent", 30)
+
+    def settle(self):
+        """Waits until the agent has acted on all that was so before this call."""
+        calls = self.kubelet.calls
+        self.wait(lambda: self.kubelet.calls >= calls + 3)
+
+    def annotation(self, key):
+        return json.loads(self.api.get(self.node)["metadata"].get("annotations", {}).get(key, "null"))
+
+    def change(self, **metadata):
+        self.api.patch(self.node, {"metadata": metadata})
+
+    def held(self):
+        return {pod["name"]: pod["devices"] for pod in self.annotation(REPORT)["pods"]}
+
+    def reasons(self):
+        gpus = self.annotation(INVENTORY)["gpus"]
+        assert all(gpu["healthy"] == ("reason" not in gpu) for gpu in gpus)
+        return [gpu.get("reason") for gpu in gpus]
+
+
+@pytest.fixture
+def host(api, control_plane, machine, kubelet, tmp_path, cleanup):
+    numbers = itertools.count()
+
+    def start():
+        log = tmp_path / f"agent-{next(numbers)}.log"
+        return cleanup.enter_context(Agent(log, machine, "gpu", control_plane.kubeconfig, kubelet.path))
+
+    return Host(api, kubelet, start)
+
+
+def run_agent(env, *options):
+    command = [gpupack_binary(), "agent", *options]
+    return subprocess.run(command, env={**os.environ, **env}, capture_output=True, text=True, timeout=30, check=False)
+
+
+def printed(machine):
+    machine.save()
+    result = run_agent(machine.env, "--print")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)["gpus"]
+
+
+def test_our_declarations_match_nvidias_header():
+    headers = list(ROOT.glob(".tools/targets/*/include/nvml.h"))
+    if not headers:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs conda-forge's cuda-nvml-dev")
+    command = ["cc", "-std=gnu11", "-fsyntax-only", "-I.", "-isystem", headers[0].parent, "tests/fakes/nvml_check.h"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+
+
+def test_print_shows_cards_slices_and_links(machine):
+    t4, mig = card(15360, "Tesla T4", reservedMiB=450, numaNode=1), mig_card()
+    slices = list(mig["slices"])
+    slices[0]["profile"] = "1g.10gb+me"
+    mig["slices"].insert(1, None)
+    machine.gpus = [t4, mig]
+    assert printed(machine) == [
+        {**t4, "index": 0, "model": "Tesla-T4", "links": [0, 10]},
+        {**mig, "index": 1, "reservedMiB": 0, "slices": slices, "links": [10, 0]},
+    ]
+
+
+def test_nvlinks_count_whether_direct_or_switched(machine):
+    ends = [[1, 1, None], [0, 0], ["switch"] * 3, ["switch"] * 4]
+    machine.gpus = [card(nvlinks=each) for each in ends]
+    links = [[0, 220, 20, 20], [220, 0, 20, 20], [20, 20, 0, 320], [20, 20, 320, 0]]
+    assert [gpu["links"] for gpu in printed(machine)] == links
+
+
+def test_a_layout_that_the_extender_would_reject_costs_only_that_card(machine):
+    machine.gpus = [mig_card(), mig_card(), card()]
+    machine.gpus[0]["slices"][3]["start"] = 1
+    machine.gpus[1]["slices"][0]["profile"] = "9g.90gb"
+    odd_start, odd_profile, plain = printed(machine)
+    assert odd_start["healthy"]
+    assert ["start" in each for each in odd_start["slices"]] == [False] * 4
+    assert (odd_profile["healthy"], odd_profile["slices"], plain["healthy"]) == (False, [], True)
+
+
+def test_without_the_library_both_forms_fail_and_name_it(tmp_path):
+    (tmp_path / "libnvidia-ml.so.1").write_text("This hides a real driver's.")
+    for options in (["--print"], ["--node", "gpu", "--kubeconfig", tmp_path / "none"]):
+        result = run_agent({"LD_LIBRARY_PATH": str(tmp_path)}, *options)
+        assert (result.returncode, result.stdout) == (1, "")
+        assert "cannot load libnvidia-ml" in result.stderr
+
+
+def test_without_the_kernel_driver_the_daemon_fails(host, machine):
+    machine.path.unlink()
+    agent = host.start_agent()
+    assert agent.popen.wait(30) == 1
+    assert "libnvidia-ml.so.1 cannot start: Driver Not Loaded" in agent.output()
+    assert host.annotation(INVENTORY) is None
+
+
+def test_mig_without_privilege_says_what_it_needs(machine):
+    machine.save(unprivileged=True)
+    result = run_agent(machine.env, "--print")
+    assert result.returncode == 1
+    assert "CAP_SYS_ADMIN" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["", "a,b"])
+def test_it_needs_a_node_name(name):
+    result = run_agent({"NODE_NAME": name})
+    assert result.returncode == 2
+    assert "--node" in result.stderr
+
+
+def test_every_form_of_device_id_becomes_a_uuid_and_is_written_once(host, machine, kubelet):
+    first, second, parent = (gpu["uuid"] for gpu in machine.gpus)
+    slices = [each["uuid"] for each in machine.gpus[2]["slices"]]
+    forms = {
+        "uuid": ([first], [first]),
+        "replicas": ([f"{first}::0", f"{first}::11"], [first, first]),
+        "index": (["1"], [second]),
+        "gke": (["nvidia1"], [first]),
+        "gke-shared": (["nvidia0/vgpu3"], [second]),
+        "mig": ([f"{slices[0]}::2"], [slices[0]]),
+        "mig-legacy": ([f"MIG-{parent}/2/0"], [slices[1]]),
+        "mig-index": (["2:2"], [slices[2]]),
+        "mig-gke": (["nvidia2/gi4/vgpu0"], [slices[3]]),
+    }
+    others = {"no-devices": {}, "other-vendor": {"example.com/nic": ["0"]}}
+    kubelet.pods = {name: {GPU: ids} for name, (ids, _) in forms.items()} | others
+    host.start()
+    host.settle()
+    host.settle()
+    assert host.held() == {name: uuids for name, (_, uuids) in forms.items()}
+    assert host.agent.writes() == 2
+
+    kubelet.pods = {}
+    host.wait(lambda: host.held() == {})
+
+
+def test_a_restart_writes_nothing_and_a_loss_is_repaired(host, kubelet, api):
+    kubelet.pods = {"a": {GPU: ["0"]}}
+    host.start()
+    before = host.annotation(INVENTORY), host.annotation(REPORT)
+    host.agent.stop()
+    host.start()
+    host.settle()
+    assert host.agent.writes() == 0
+
+    host.change(annotations={INVENTORY: None, REPORT: "{}"})
+    host.wait(lambda: (host.annotation(INVENTORY), host.annotation(REPORT)) == before)
+    api.delete(host.node)
+    api.create(node("gpu"))
+    host.wait(lambda: (host.annotation(INVENTORY), host.annotation(REPORT)) == before)
+
+
+def test_the_report_outlasts_a_kubelet_that_fails_or_has_just_started(host, machine, kubelet):
+    kubelet.pods = {"a": {GPU: ["0"]}}
+    host.start()
+    for reply in (grpc.StatusCode.RESOURCE_EXHAUSTED, b"\x0a\x7fcut short"):
+        kubelet.reply = reply
+        host.settle()
+        assert host.held() == {"a": [machine.gpus[0]["uuid"]]}
+    kubelet.stop()
+    kubelet.reply, kubelet.pods = None, {"b": {GPU: ["1"]}}
+    kubelet.start()
+    host.settle()
+    assert set(host.held()) == {"a", "b"}
+
+    kubelet.pods = {"a": {GPU: ["0"]}}
+    host.settle()
+    kubelet.pods = {}
+    host.wait(lambda: host.held() == {})
+
+
+def test_there_is_no_report_until_there_is_a_socket(host, kubelet):
+    kubelet.stop()
+    host.start()
+    assert host.annotation(REPORT) is None
+    kubelet.start()
+    assert host.wait(lambda: host.annotation(REPORT)) == {"version": 1, "pods": []}
+
+
+def test_usage_is_summed_by_pod_and_not_rewritten_at_once(host, machine):
+    one, two = str(uuid.uuid4()), str(uuid.uuid4())
+    systemd = f"0::/kubepods.slice/kubepods-pod{one.replace('-', '_')}.slice/cri-containerd-1.scope\n"
+    cgroups = {10: systemd, 11: systemd, 12: f"4:memory:/kubepods/pod{two}/c/pod{one}\n", 13: "0::/init.scope\n"}
+    for pid, text in cgroups.items():
+        machine.write_proc(f"{pid}/cgroup", text)
+    whole, part = machine.gpus[0], machine.gpus[2]["slices"][1]
+    whole["processes"] = [{"pid": pid, "memoryMiB": 1000} for pid in (10, 13, 99)] + [{"pid": 12}]
+    whole["graphicsProcesses"] = [{"pid": 10, "memoryMiB": 1000}]
+    whole["mpsProcesses"] = [{"pid": 11, "memoryMiB": 500}]
+    part["processes"] = [{"pid": 12, "memoryMiB": 700}]
+    machine.save()
+    host.start()
+    usage = {one: {whole["uuid"]: 1500}, two: {part["uuid"]: 700}}
+    assert host.annotation(REPORT)["usage"] == usage
+
+    part["processes"][0]["memoryMiB"] = 710
+    machine.gpus[1]["reservedMiB"] = 1
+    machine.save()
+    host.wait(lambda: host.annotation(INVENTORY)["gpus"][1]["reservedMiB"])
+    assert host.annotation(REPORT)["usage"] == usage
+
+
+def fail_second_card(host, machine):
+    machine.gpus[0].setdefault("xids", []).extend([13, 31, 43, 45, 68, 109])
+    machine.gpus[1].setdefault("xids", []).extend([79, 48])
+    machine.save()
+    host.wait(lambda: any(host.reasons()))
+    assert host.reasons() == [None, "Xid 79", None]
+
+
+def test_an_xid_lasts_until_a_reboot(host, machine):
+    host.start()
+    fail_second_card(host, machine)
+    host.change(annotations={INVENTORY: None})
+    host.wait(lambda: host.annotation(INVENTORY))
+    for boot_id, reason in (("b007-1", "Xid 79"), ("b007-2", None)):
+        host.agent.stop()
+        machine.boot(boot_id)
+        host.start()
+        host.settle()
+        assert host.reasons() == [None, reason, None]
+
+
+def test_an_administrator_clears_only_the_faults_so_far(host, machine):
+    host.start()
+    fail_second_card(host, machine)
+    host.change(annotations={"gpupack.io/clear-faults": "monday"})
+    host.wait(lambda: not any(host.reasons()))
+    fail_second_card(host, machine)
+    host.agent.stop()
+    host.start()
+    host.settle()
+    assert host.reasons() == [None, "Xid 79", None]
+
+
+def test_a_card_that_stops_answering_stays_listed_with_its_pods(host, machine, kubelet):
+    lost = machine.gpus[0]
+    kubelet.pods = {"a": {GPU: [lost["uuid"]]}}
+    host.start()
+    lost["lost"] = True
+    machine.save()
+    host.wait(lambda: any(host.reasons()))
+    host.agent.stop()
+    kubelet.pods = {"b": {GPU: [lost["uuid"]]}}
+    host.start()
+    host.settle()
+    assert ["GPU is lost" in (reason or "") for reason in host.reasons()] == [True, False, False]
+    assert host.held()["b"] == [lost["uuid"]]
+
+
+@pytest.mark.parametrize(
+    ("label", "during", "after"),
+    [("mig.config.state", "pending", "success"), ("gpu.deploy.device-plugin", "paused-for-mig-change", "true")],
+)
+def test_it_lets_go_of_the_driver_for_a_mig_change(host, machine, label, during, after):
+    host.start()
+    assert machine.driver_is_held()
+    host.change(labels={f"nvidia.com/{label}": during})
+    wait_until(lambda: not machine.driver_is_held(), "NVML to be shut down")
+    machine.gpus[2]["slices"] = []
+    machine.save()
+    host.settle()
+    assert not machine.driver_is_held()
+
+    host.change(labels={f"nvidia.com/{label}": after})
+    host.wait(lambda: host.annotation(INVENTORY)["gpus"][2]["slices"] == [])
+    fail_second_card(host, machine)
+    host.agent.stop()
+    assert not machine.driver_is_held()

@@ -6,6 +6,7 @@
 # make fuzz     fuzzes each parser (FUZZ_SECONDS=600 each, FUZZ_TARGETS='json watch')
 # make bench    measures speed and memory; `make bench-quick` is the daily form
 # make install  installs under PREFIX=/usr/local and DESTDIR; `make uninstall` undoes it; `make deb` builds a package
+# make manifests  rewrites deploy/gpupack.yaml from the Helm chart
 # Each installs what it lacks. V=1 shows commands, WERROR=1 makes warnings fatal, SANITIZE=thread adds a sanitizer.
 
 BUILD ?= build
@@ -58,12 +59,12 @@ FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/fuzz_%)
 BENCH_PROGRAMS := $(BUILD)/gpupack-bench $(BUILD)/gpupack $(BUILD)/gpupack-floor
 PLANTED_STEPS := 500000
 RACE_TESTS := tests/test_bursts.py tests/test_scheduler.py tests/test_soak.py
-SHELL_SCRIPTS := .ci/run $(wildcard scripts/*.sh)
+SHELL_SCRIPTS := .ci/run $(wildcard scripts/*.sh tests/node/*.sh deploy/chart/files/*.sh)
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.tools/bin"
 
 .PHONY: all objects programs run test unit pytest lint format bench bench-quick bench-decisions bench-bursts bench-memory clean
-.PHONY: fakes fuzz run-fuzzers
+.PHONY: fakes fuzz run-fuzzers manifests
 
 all: $(BUILD)/gpupack
 
@@ -208,6 +209,11 @@ format: needs-lint
 	$(WITH_TOOLS) ruff format --quiet
 
 include deploy/package.mk
+
+manifests: needs-chart
+	mkdir -p $(BUILD)
+	scripts/render-manifests.sh >$(BUILD)/gpupack.yaml
+	mv $(BUILD)/gpupack.yaml deploy/gpupack.yaml
 
 clean:
 	rm -rf $(BUILD)

@@ -6,7 +6,7 @@ DEB_MAINTAINER ?= The gpupack project
 INSTALLED_BIN = $(DESTDIR)$(PREFIX)/bin
 INSTALLED_DATA = $(DESTDIR)$(PREFIX)/share/gpupack
 INSTALLED_DOCS = $(DESTDIR)$(PREFIX)/share/doc/gpupack
-DEPLOY_FILES = $(filter-out deploy/package.mk deploy/Containerfile%,$(shell find deploy -type f))
+DEPLOY_FILES = $(filter-out deploy/package.mk deploy/Containerfile%,$(shell find -L deploy -type f))
 DOC_FILES = README.md CHANGELOG.md LICENSE $(shell find docs -type f)
 DEB_ROOT = $(abspath $(BUILD))/deb/debian/gpupack
 

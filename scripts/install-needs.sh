@@ -1,10 +1,10 @@
 #!/bin/bash
-# Usage: scripts/install-needs.sh build|run|unit|test|fuzz|lint|deb
+# Usage: scripts/install-needs.sh build|run|unit|test|chart|fuzz|lint|deb
 # Installs what that job needs and this machine lacks: Debian packages with apt-get, the rest into .tools.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:$PWD/.tools/bin
-readonly python=${PYTHON:-/usr/bin/python3} kubernetes_version=1.34
+readonly python=${PYTHON:-/usr/bin/python3} kubernetes_version=1.34 helm_row="kubernetes-helm=4 program helm"
 read -ra compiler <<<"${CC:-cc} ${CPPFLAGS:-}"
 
 program() { command -v "$1"; }
@@ -104,10 +104,20 @@ END
 kubernetes-server=$kubernetes_version program kube-apiserver
 kubernetes-client=$kubernetes_version program kubectl
 cuda-nvml-dev matches .tools/targets/*/include/nvml.h
+$helm_row
 END
         [[ -z ${CI:-} ]] || exit 1
     fi
+    # Only root can run the one-node cluster.
+    ((EUID != 0)) || from_debian <<END
+containerd program containerd
+runc program runc
+containernetworking-plugins readable /usr/lib/cni/ptp
+busybox-static program busybox
+iproute2 program ip
+END
     ;;
+chart) from_conda_forge <<<"$helm_row" ;;
 fuzz)
     from_debian <<END
 clang program clang
@@ -124,7 +134,7 @@ END
     from_conda_forge <<<"ruff=0.16 program ruff"
     ;;
 *)
-    echo "usage: $0 build|run|unit|test|fuzz|lint|deb" >&2
+    echo "usage: $0 build|run|unit|test|chart|fuzz|lint|deb" >&2
     exit 2
     ;;
 esac

@@ -18,6 +18,8 @@ devices:
   tolerations: [nvidia.com/gpu]
 
 gpupack:
+  # "[::]" where pods have IPv6 addresses first.
+  listenHost: 0.0.0.0
   # More options of `gpupack serve`, such as --policy=spread.
   extraArgs: []
   resources:

@@ -3,27 +3,23 @@
 import base64
 import json
 import ssl
-import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import yaml
-
+from tests.support.chart import render
 from tests.support.client import Json
 from tests.support.control_plane import ControlPlane
 from tests.support.kube_api import KubeApi
-from tests.support.process import ROOT, find_program
 
 NAMESPACE = "gpupack"
 CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
 
 def chart_objects() -> list[Json]:
-    command = [find_program("helm"), "template", "gpupack", ROOT / "deploy/chart", "--namespace", NAMESPACE]
-    command += ["--set", "image.repository=gpupack", "--kube-version", "1.34.0", "--skip-tests"]
-    return [each for each in yaml.safe_load_all(subprocess.check_output(command)) if each]
+    """What `helm install` creates, which leaves out the pod of `helm test`."""
+    return [each for each in render(namespace=NAMESPACE) if each["kind"] != "Pod"]
 
 
 def url_of(item: Json) -> str:

@@ -17,6 +17,10 @@ def find_program(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=ROOT / ".tools/bin")
 
 
+def version_of(program: str | Path) -> str:
+    return subprocess.run([program, "--version"], check=True, capture_output=True, text=True).stdout.split()[-1]
+
+
 def free_ports(count: int) -> list[int]:
     """Distinct loopback ports that were free a moment ago."""
     sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]

@@ -48,8 +48,8 @@ spec:
             - --shortlist
             - --lease={{ .Release.Namespace }}/gpupack
             - --scheduler-lease={{ .Release.Namespace }}/gpupack-scheduler
-            - --status-listen=0.0.0.0:8080
-            - --webhook-listen=0.0.0.0:8443
+            - --status-listen={{ .Values.gpupack.listenHost }}:8080
+            - --webhook-listen={{ .Values.gpupack.listenHost }}:8443
             - --webhook-name=gpupack
             - --webhook-secret={{ .Release.Namespace }}/gpupack-webhook
             - --scheduler-name={{ .Values.scheduler.name }}
@@ -57,6 +57,9 @@ spec:
             - --device-prefix={{ .Values.devices.prefix }}
             - --tolerations={{ join "," .Values.devices.tolerations }}
             {{- if .Values.devices.cdiAnnotations }}
+            {{- if not .Values.devices.prefix }}
+            {{- fail "devices.cdiAnnotations needs a CDI kind in devices.prefix, such as nvidia.com/gpu=" }}
+            {{- end }}
             - --cdi-annotations
             {{- end }}
             {{- with .Values.gpupack.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}

@@ -26,7 +26,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [gpupack]
-    verbs: [get, update, patch]
+    verbs: [get, patch]
 {{- /* What kube-scheduler needs changes with each version, and the cluster keeps its own two roles current. */}}
 {{- range $role := list "gpupack" "system:kube-scheduler" "system:volume-scheduler" }}
 ---
@@ -52,7 +52,7 @@ rules:
     resources: [leases]
     resourceNames: [gpupack, gpupack-scheduler]
     verbs: [get, update]
-  - {apiGroups: [""], resources: [secrets], resourceNames: [gpupack-webhook], verbs: [get, update, patch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [gpupack-webhook], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,0 +1,1 @@
+"""Tests on a one-node cluster whose kubelet starts real containers."""

@@ -1,0 +1,97 @@
+"""The one-node cluster of cluster.sh, driven from outside its namespaces."""
+
+import json
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from tests.node.images import Image
+from tests.support.client import Json
+from tests.support.control_plane import missing_programs
+from tests.support.process import ROOT, Process, find_program, wait_until
+
+NODE = "gpu-a"
+TIMEOUT_S = 180
+PROGRAMS = ("kubelet", "kube-controller-manager", "kubectl", "helm", "containerd", "runc", "busybox", "ip", "dpkg")
+UNSHARE = ("unshare", "--mount", "--net", "--pid", "--cgroup", "--uts", "--ipc", "--kill-child", "--mount-proc")
+
+
+def obstacle() -> str | None:
+    """What this machine lacks to run the cluster."""
+    if os.geteuid() != 0:
+        return "root"
+    if missing := missing_programs() + [name for name in (*PROGRAMS, "/usr/lib/cni/ptp") if not find_program(name)]:
+        return ", ".join(missing)
+    if not Path("/sys/fs/cgroup/memory").is_dir():
+        return "a host with cgroup v1"
+    if subprocess.run([*UNSHARE, "true"], check=False, capture_output=True).returncode != 0:
+        return "permission to make namespaces"
+    return None
+
+
+class NodeCluster(Process):
+    """Ready once constructed. `directory` holds its logs, and has the same path on the node."""
+
+    def __init__(self, directory: Path, images: Sequence[Image]) -> None:
+        self.directory = directory
+        self._env = {
+            "PATH": f"{os.environ['PATH']}:{ROOT / '.tools/bin'}",
+            "KUBECONFIG": str(directory / "kubeconfig"),
+            "HOME": str(directory),
+        }
+        for number, image in enumerate(images):
+            image.write(directory / f"{number}.tar")
+        # The cluster must not outlive a test run that is killed.
+        command = ["setpriv", "--pdeathsig=KILL", *UNSHARE, ROOT / "tests/node/cluster.sh", directory]
+        super().__init__(["env", "-i", *self._assignments(), *command], directory / "cluster.log")
+        self.wait_for((directory / "ready").exists, "the cluster to start", 2 * TIMEOUT_S)
+
+    def stop(self) -> None:
+        """Ending process 1 ends every process, mount and interface of the cluster."""
+        # That would leave the containers' cgroups on the machine.
+        tasks = ("ctr", "--namespace=k8s.io", "tasks")
+        self.run(
+            *tasks, "delete", "--force", *self.run(*tasks, "list", "--quiet", check=False).stdout.split(), check=False
+        )
+        self.kill()
+
+    def on_node(self, *command: object) -> list[str]:
+        """A command line that runs `command` on the node, such as for a Process."""
+        namespaces = f"/proc/{self.popen.pid}/ns"
+        enter = ["nsenter", f"--target={self.popen.pid}", "--mount", "--net", f"--pid={namespaces}/pid_for_children"]
+        return [*enter, "env", "-i", *self._assignments(), *map(str, command)]
+
+    def run(self, *command: object, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(
+            self.on_node(*command), input=stdin, capture_output=True, text=True, check=False, timeout=2 * TIMEOUT_S
+        )
+        if check and done.returncode != 0:
+            raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
+        return done
+
+    def kubectl(self, *arguments: object, stdin: str = "") -> str:
+        return self.run("kubectl", *arguments, stdin=stdin).stdout
+
+    def get(self, *arguments: str) -> Json:
+        return json.loads(self.kubectl("get", *arguments, "--output=json"))
+
+    def create(self, *items: Json) -> None:
+        self.kubectl("create", "--filename=-", stdin="\n".join(map(json.dumps, items)))
+
+    def wait(self, condition: str, *objects: str) -> None:
+        self.kubectl("wait", f"--for={condition}", f"--timeout={TIMEOUT_S}s", *objects)
+
+    def first_line(self, pod: str, container: str) -> str:
+        """What a container that has started prints first."""
+        log = wait_until(lambda: self.kubectl("logs", pod, "--container", container), f"{pod} to print", TIMEOUT_S)
+        return log.splitlines()[0]
+
+    def requests_by(self, namespace: str) -> list[Json]:
+        """The API server's audit records for that namespace's service accounts."""
+        lines = (self.directory / "audit.jsonl").read_text().split("\n")[:-1]
+        prefix = f"system:serviceaccount:{namespace}:"
+        return [record for record in map(json.loads, lines) if record["user"]["username"].startswith(prefix)]
+
+    def _assignments(self) -> list[str]:
+        return [f"{name}={value}" for name, value in self._env.items()]

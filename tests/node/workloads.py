@@ -1,0 +1,39 @@
+"""Pods as a user writes them: nothing of gpupack's but a limit."""
+
+import json
+
+from tests.node.images import BUSYBOX
+from tests.support.client import Json
+from tests.support.objects import ALLOCATION, Limits
+
+
+def printer(name: str, limits: Limits | None = None) -> Json:
+    """A container that prints its NVIDIA_VISIBLE_DEVICES and stays."""
+    command = ["sh", "-c", 'echo "$NVIDIA_VISIBLE_DEVICES"; exec sleep 86400']
+    return {"name": name, "image": BUSYBOX, "command": command, "resources": {"limits": dict(limits or {})}}
+
+
+def pod_spec(*containers: Json, **more: object) -> Json:
+    return {"containers": list(containers), "terminationGracePeriodSeconds": 1, **more}
+
+
+def plain_pod(name: str, spec: Json) -> Json:
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+
+
+def deployment(name: str, replicas: int, spec: Json) -> Json:
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": spec}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template},
+    }
+
+
+def recorded_card(pod: Json, container: str) -> str:
+    """The UUID in the pod's allocation, for a container with one device."""
+    containers = json.loads(pod["metadata"]["annotations"][ALLOCATION])["containers"]
+    (device,) = next(each for each in containers if each["name"] == container)["devices"]
+    return device["uuid"]

@@ -1,0 +1,202 @@
+"""What the Helm chart renders, what its annotation policy lets through, and what its device check says."""
+
+import itertools
+import os
+import subprocess
+
+import pytest
+import yaml
+
+from tests.support.chart import CHART, ChartError, render
+from tests.support.client import HttpError
+from tests.support.gpupack import gpupack_binary
+from tests.support.kube_api import path_of
+from tests.support.objects import name_of, pod
+from tests.support.process import ROOT, find_program, version_of, wait_until
+
+pytestmark = pytest.mark.usefixtures("helm")
+
+ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+POLICY_PATHS = {
+    "ValidatingAdmissionPolicy": f"{ADMISSION}/validatingadmissionpolicies",
+    "ValidatingAdmissionPolicyBinding": f"{ADMISSION}/validatingadmissionpolicybindings",
+}
+GUARDED = [
+    "gpupack.io/allocation",
+    "devices.gpupack.io/main",
+    "memory-mib.gpupack.io/main",
+    "memory-fraction.gpupack.io/main",
+    "internal.gpupack.io/term",
+]
+
+
+@pytest.fixture(scope="module")
+def helm():
+    if not find_program("helm"):
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("needs helm")
+
+
+def only(items, kind):
+    (item,) = (each for each in items if each["kind"] == kind)
+    return item
+
+
+def containers(items):
+    return {each["name"]: each for each in only(items, "Deployment")["spec"]["template"]["spec"]["containers"]}
+
+
+def test_the_plain_manifests_are_current():
+    rendered = subprocess.run([ROOT / "scripts/render-manifests.sh"], check=True, capture_output=True, text=True)
+    assert (ROOT / "deploy/gpupack.yaml").read_text() == rendered.stdout, "run `make manifests`"
+
+
+def test_the_default_image_tag_is_the_version_of_the_program():
+    assert containers(render())["gpupack"]["image"] == f"gpupack:{version_of(gpupack_binary())}"
+
+
+@pytest.mark.parametrize("version", ["v1.33.5", "v1.33.5-eks-113cf36", "v1.33.5-gke.1080000", "v1.33.5+k3s1"])
+def test_the_scheduler_has_the_clusters_upstream_version(version):
+    image = containers(render(kube_version=version))["kube-scheduler"]["image"]
+    assert image == "registry.k8s.io/kube-scheduler:v1.33.5"
+
+
+def test_the_scheduler_runs_the_tested_configuration_but_for_its_names():
+    expected = yaml.safe_load((ROOT / "deploy/kube-scheduler.yaml").read_text())
+    expected["leaderElection"]["resourceNamespace"] = "elsewhere"
+    expected["profiles"][0]["schedulerName"] = "packer"
+    items = render({"scheduler.name": "packer"}, "elsewhere")
+    assert yaml.safe_load(only(items, "ConfigMap")["data"]["kube-scheduler.yaml"]) == expected
+    assert {
+        "--scheduler-name=packer",
+        f"--scheduler-lease=elsewhere/{expected['leaderElection']['resourceName']}",
+    } <= set(containers(items)["gpupack"]["args"])
+
+
+def test_settings_reach_the_pod():
+    placement = {
+        "tolerations": [{"operator": "Exists"}],
+        "priorityClassName": "high",
+        "imagePullSecrets": [{"name": "a"}],
+    }
+    devices = {"runtimeClass": "", "prefix": "nvidia.com/gpu=", "cdiAnnotations": True, "tolerations": ["a", "b/c"]}
+    extra = {"gpupack.extraArgs": ["--policy=spread"], "scheduler.extraArgs": ["-v=4"], "gpupack.listenHost": "[::]"}
+    items = render({"devices": devices, **placement, **extra})
+    assert placement.items() <= only(items, "Deployment")["spec"]["template"]["spec"].items()
+    assert containers(items)["kube-scheduler"]["args"][-1] == "-v=4"
+    assert {
+        "--runtime-class=",
+        "--device-prefix=nvidia.com/gpu=",
+        "--cdi-annotations",
+        "--tolerations=a,b/c",
+        "--policy=spread",
+        "--webhook-listen=[::]:8443",
+    } <= set(containers(items)["gpupack"]["args"])
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"image.repository": ""}, "Set image.repository: no gpupack image is published"),
+        ({"devices.runtimeclass": "nvidia"}, "runtimeclass"),
+        ({"devices.prefix": "nvidia.com/gpu"}, "devices.prefix"),
+        ({"devices.prefix": "", "devices.cdiAnnotations": True}, "needs a CDI kind in devices.prefix"),
+        ({"scheduler.name": "default-scheduler"}, "scheduler.name"),
+        ({"replicas": 0}, "replicas"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(values, message):
+    with pytest.raises(ChartError, match=message):
+        render(values)
+
+
+def annotate(api, item, annotations, subresource=""):
+    """The refusal, or ''."""
+    try:
+        api.patch(item, {"metadata": {"annotations": annotations}}, subresource)
+    except HttpError as error:
+        return str(error)
+    return ""
+
+
+@pytest.fixture
+def guarded_pod(api, cleanup):
+    """A pod with all of gpupack's annotations, under the chart's policy."""
+    item = api.create(pod("guarded", annotations=dict.fromkeys(GUARDED, "1")))
+    probe = api.create(pod("probe"))
+    values = map(str, itertools.count())
+
+    def is_enforced():
+        return annotate(api, probe, {GUARDED[0]: next(values)})
+
+    # The API server takes a moment to notice a policy's coming or going.
+    cleanup.callback(wait_until, lambda: not is_enforced(), "the policy to go")
+    items = render()
+    for kind, path in POLICY_PATHS.items():
+        cleanup.callback(api.call, "DELETE", f"{path}/{name_of(api.call('POST', path, only(items, kind)))}")
+    wait_until(is_enforced, "the policy to apply")
+    return item
+
+
+def test_users_cannot_add_change_or_remove_what_gpupack_writes(api, guarded_pod):
+    bare = api.create(pod("bare"))
+    for key, subresource in itertools.product(GUARDED, ["", "status"]):
+        for item, value in [(bare, "1"), (guarded_pod, "2"), (guarded_pod, None)]:
+            assert f"only gpupack may write the annotation {key}" in annotate(api, item, {key: value}, subresource)
+    assert "only gpupack may write" in annotate(api, guarded_pod, None)
+
+
+def test_the_policy_blocks_no_other_update(api, guarded_pod):
+    others = ["note", "gpupack.io/policy", "gpupack.io/allocation-note", "my-devices.gpupack.io/main"]
+    for item in (guarded_pod, api.create(pod("bare"))):
+        for value in ("1", "2", None):
+            assert annotate(api, item, dict.fromkeys(others, value)) == ""
+        assert annotate(api, item, {f"note-{number}": "" for number in range(5000)}) == ""
+        assert api.patch(item, {"metadata": {"labels": {"a": "b"}}})["metadata"]["labels"] == {"a": "b"}
+        assert api.patch(item, {"status": {"phase": "Running"}}, "status")["status"]["phase"] == "Running"
+
+
+def test_only_the_account_of_the_release_is_exempt(api, guarded_pod):
+    def status_for(account):
+        headers = {
+            "Content-Type": "application/merge-patch+json",
+            "Impersonate-User": f"system:serviceaccount:{account}",
+            "Impersonate-Group": "system:masters",
+        }
+        return api.send(
+            "PATCH", path_of(guarded_pod), {"metadata": {"annotations": {GUARDED[0]: None}}}, headers
+        ).status
+
+    assert [status_for(account) for account in ("default:gpupack", "gpupack:default", "gpupack:gpupack")] == [
+        403,
+        403,
+        200,
+    ]
+
+
+CARD_A, CARD_B = "GPU 0: Tesla T4 (UUID: GPU-aa)", "GPU 1: Tesla T4 (UUID: GPU-bb)"
+SLICE_C, SLICE_D = "  MIG 1g.10gb Device 0: (UUID: MIG-cc)", "  MIG 1g.10gb Device 1: (UUID: MIG-dd)"
+
+
+@pytest.mark.parametrize(
+    ("assigned", "listing", "status", "message"),
+    [
+        ("runtime.nvidia.com/gpu=GPU-aa", [CARD_A], 0, "exactly its device: GPU-aa"),
+        ("MIG-cc", [CARD_A, SLICE_C], 0, "exactly its device: MIG-cc"),
+        ("GPU-aa", [CARD_B], 1, "devices.prefix"),
+        ("GPU-aa", [CARD_A, CARD_B], 1, "sees GPU-aa GPU-bb"),
+        ("MIG-cc", [CARD_A, SLICE_C, SLICE_D], 1, "sees MIG-cc MIG-dd"),
+        ("GPU-aa", ["No devices found."], 1, "sees nothing"),
+        ("GPU-aa", None, 1, "Set devices.runtimeClass"),
+        ("", [CARD_A], 1, "assigned no device"),
+    ],
+)
+def test_the_device_check_names_what_is_wrong(tmp_path, assigned, listing, status, message):
+    for name in ("grep", "sort", "tr"):
+        (tmp_path / name).symlink_to(find_program(name))
+    if listing:
+        (tmp_path / "nvidia-smi").write_text("#!/bin/sh\n" + "".join(f"echo '{line}'\n" for line in listing))
+        (tmp_path / "nvidia-smi").chmod(0o755)
+    command, env = ["/bin/sh", CHART / "files/check-device.sh"], {"PATH": str(tmp_path), "ASSIGNED": assigned}
+    done = subprocess.run(command, env=env, check=False, capture_output=True, text=True)
+    assert (done.returncode, message in done.stdout) == (status, True), done.stdout

@@ -25,12 +25,13 @@ struct own_node {
 static void replace_node(struct own_node *own, json_t *node, const json_t *only_after)
 {
     pthread_mutex_lock(&own->lock);
-    json_auto_t *dropped = node;
+    json_t *dropped = node;
     if (!only_after || own->node == only_after) {
         dropped = own->node;
         own->node = node;
     }
     pthread_mutex_unlock(&own->lock);
+    json_decref(dropped);
 }
 
 static void on_listing(void *context)

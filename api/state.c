@@ -2,10 +2,14 @@
 
 #include <stdlib.h>
 
+#include "scoring/overuse.h"
+
 /* What is booked and free on one unit. */
 struct usage {
     int64_t booked_mib, free_mib;
-    int32_t free_compute, used_seats, free_seats;
+    int64_t seats; /* of the pods shown on it, which can exceed its replicas */
+    int32_t free_compute, free_seats;
+    uint8_t loan; /* as its device has it */
 };
 
 struct view {
@@ -14,7 +18,6 @@ struct view {
     json_t *warnings;
     json_t *card_pods[MAX_CARDS];
     struct usage usage[MAX_DEVICES];
-    int64_t seats_dealt[MAX_POOLS];
 };
 
 static json_t *number_if(bool known, json_int_t number)
@@ -46,16 +49,30 @@ static json_t *slice_position(const struct inventory *inventory, size_t unit)
     return number_if(inventory->units[unit].profile[0], unit - first);
 }
 
-/* `load` is NULL for plugin seats, which book no stated amount. */
-static void add_pod(struct view *view, const struct state_pod *pod, size_t unit, const struct load *load, int seats,
-                    bool estimated)
+static void add_pod(struct view *view, const struct state_pod *pod, const struct claim *claim, size_t unit,
+                    int64_t seats, bool estimated)
 {
+    int32_t used_mib = overuse_used_mib(view->inventory, pod->uid_key, unit);
     json_array_append_new(view->card_pods[view->inventory->units[unit].card],
-                          json_pack("{s:s?, s:s?, s:s?, s:s, s:o, s:o, s:o, s:o, s:b}", "namespace", pod->namespace,
-                                    "name", pod->name, "uid", pod->uid, "state", pod->state, "memoryMiB",
-                                    number_if(load, load ? load->memory_mib : 0), "compute",
-                                    number_if(load, load ? load->compute : 0), "replicas", number_if(!load, seats),
-                                    "slice", slice_position(view->inventory, unit), "estimated", estimated));
+                          json_pack("{s:s?, s:s?, s:s?, s:s, s:o, s:o, s:o, s:o, s:b, s:o, s:b}", "namespace",
+                                    pod->namespace, "name", pod->name, "uid", pod->uid, "state", pod->state,
+                                    "memoryMiB", number_if(!seats, claim->load.memory_mib), "compute",
+                                    number_if(!seats, claim->load.compute), "replicas", number_if(seats, seats),
+                                    "slice", slice_position(view->inventory, unit), "estimated", estimated,
+                                    "usedMemoryMiB", number_if(used_mib, used_mib), "overuse",
+                                    overuse_exceeds(view->node, pod->uid_key, claim)));
+    view->usage[unit].seats += seats;
+}
+
+static bool is_borrowed(const struct usage *usage)
+{
+    return usage->loan & (LOAN_OPEN | LOAN_CLOSING);
+}
+
+/* Also true of a card whose holder is lost. */
+static bool is_lent(const struct usage *usage)
+{
+    return is_borrowed(usage) || usage->loan & LOAN_SHARED;
 }
 
 /* The pool's units, leaving out those of bad cards unless it has no others. */
@@ -70,66 +87,130 @@ static size_t pool_units(const struct inventory *inventory, int pool, uint8_t *u
     return count;
 }
 
-/* The plugin gives each seat to the unit with the fewest in use, which comes to dealing them round in turn. */
-static void deal_seats(struct view *view, const struct state_pod *pod, const struct claim *claim)
+/* How many of the claim's seats the agent has seen the kubelet give out. With `show`, puts the pod on those units. */
+static int64_t reported_seats(struct view *view, const struct state_pod *pod, const struct claim *claim,
+                              const struct pool *pool, bool show)
 {
-    const struct pool *pool = node_pool(view->node, claim->key);
-    if (!pool) {
-        warn_of_pod(view, pod, "holds an nvidia.com resource that the node does not offer", NULL);
-        return;
+    int64_t found = 0;
+    for (size_t i = 0; i < view->inventory->holding_count && found < claim->seats; i++) {
+        const struct holding *holding = &view->inventory->holdings[i];
+        if (holding->pod_key != pod->name_key || view->inventory->units[holding->unit].pool != pool - view->node->pools)
+            continue;
+        int64_t seats = MIN(holding->seats, claim->seats - found);
+        if (show)
+            add_pod(view, pod, claim, holding->unit, seats, false);
+        found += seats;
     }
-    uint8_t units[MAX_DEVICES];
-    size_t index = pool - view->node->pools, count = pool_units(view->inventory, index, units);
-    for (size_t i = 0; i < count && i < (size_t)claim->seats; i++) {
-        size_t unit = units[(view->seats_dealt[index] + i) % count];
-        int seats = howmany(claim->seats - i, count);
-        add_pod(view, pod, unit, NULL, seats, count > 1);
-        view->usage[unit].used_seats = MIN((int64_t)view->usage[unit].used_seats + seats, pool->replicas);
-    }
-    view->seats_dealt[index] += claim->seats;
+    return found;
 }
 
-static void show_claims(struct view *view, const struct state_pod *pod)
+/* The plugin gives each seat to the unit with the fewest in use, so the emptiest fill up to the level of the next. */
+static void fill_levels(int64_t *levels, size_t count, int64_t seats)
+{
+    while (seats > 0 && count > 0) {
+        int64_t lowest = INT64_MAX, next = INT64_MAX, at_lowest = 0;
+        for (size_t i = 0; i < count; i++)
+            lowest = MIN(lowest, levels[i]);
+        for (size_t i = 0; i < count; i++) {
+            at_lowest += levels[i] == lowest;
+            next = levels[i] > lowest ? MIN(next, levels[i]) : next;
+        }
+        int64_t each = MAX(MIN(next - lowest, seats / MAX(at_lowest, 1)), 1);
+        for (size_t i = 0; i < count && seats > 0; i++) {
+            if (levels[i] == lowest) {
+                levels[i] += each;
+                seats -= each;
+            }
+        }
+    }
+}
+
+static int64_t level_of(const struct usage *usage)
+{
+    return usage->seats + (usage->loan != 0);
+}
+
+static void deal_unreported_seats(struct view *view, const struct state_pod *pod, const struct claim *claim)
+{
+    const struct pool *pool = claim->seats ? node_pool(view->node, claim->key) : NULL;
+    if (!pool)
+        return;
+    uint8_t units[MAX_DEVICES];
+    int64_t levels[MAX_DEVICES];
+    size_t count = pool_units(view->inventory, pool - view->node->pools, units);
+    for (size_t i = 0; i < count; i++)
+        levels[i] = level_of(&view->usage[units[i]]);
+    fill_levels(levels, count, claim->seats - reported_seats(view, pod, claim, pool, false));
+    for (size_t i = 0; i < count; i++) {
+        int64_t seats = levels[i] - level_of(&view->usage[units[i]]);
+        if (seats)
+            add_pod(view, pod, claim, units[i], seats, count > 1);
+    }
+}
+
+static void show_share(struct view *view, const struct state_pod *pod, const struct claim *claim, size_t unit)
+{
+    struct usage *usage = &view->usage[unit];
+    bool whole = view->inventory->units[unit].profile[0] || claim->load.compute == FULL_COMPUTE;
+    /* Until a holder has a card, the plugin may yet lend another. */
+    add_pod(view, pod, claim, unit, 0, view->node->lends && !pod->name_key && !is_borrowed(usage));
+    usage->booked_mib += whole ? view->inventory->units[unit].memory_mib : claim->load.memory_mib;
+}
+
+static void show_known_claims(struct view *view, const struct state_pod *pod)
 {
     if (pod->booking->unreadable)
         warn_of_pod(view, pod, "may hold any GPU, so none is handed out until it is mended or deleted", pod->problem);
     for (size_t i = 0; i < pod->booking->claim_count; i++) {
         const struct claim *claim = &pod->booking->claims[i];
+        const struct pool *pool = node_pool(view->node, claim->key);
         int unit = node_unit(view->node, claim->key);
-        if (claim->seats) {
-            deal_seats(view, pod, claim);
-        } else if (unit < 0) {
+        if (claim->seats && pool)
+            reported_seats(view, pod, claim, pool, true);
+        else if (claim->seats)
+            warn_of_pod(view, pod, "holds an nvidia.com resource that the node does not offer", NULL);
+        else if (unit < 0)
             warn_of_pod(view, pod, "holds a device that is not in the inventory", NULL);
-        } else {
-            bool whole = view->inventory->units[unit].profile[0] || claim->load.compute == FULL_COMPUTE;
-            add_pod(view, pod, unit, &claim->load, 0, false);
-            view->usage[unit].booked_mib += whole ? view->inventory->units[unit].memory_mib : claim->load.memory_mib;
-        }
+        else
+            show_share(view, pod, claim, unit);
     }
 }
 
-static void count_free_room(struct view *view)
+static void count_free_seats(struct view *view, size_t index)
+{
+    const struct pool *pool = &view->node->pools[index];
+    uint8_t units[MAX_DEVICES];
+    int32_t left = pool_free(view->node, pool);
+    for (size_t i = 0, count = pool_units(view->inventory, index, units); i < count; i++) {
+        const struct unit *unit = &view->inventory->units[units[i]];
+        struct usage *usage = &view->usage[units[i]];
+        if (usage->loan)
+            continue;
+        usage->free_seats = MIN(MAX(pool->replicas - usage->seats, 0), left);
+        left -= usage->free_seats;
+        usage->free_mib = (int64_t)unit->memory_mib * usage->free_seats / pool->replicas;
+        usage->free_compute = (int64_t)unit->compute * usage->free_seats / pool->replicas;
+    }
+}
+
+/* On a node that lends, a card with no loan is both a device and a seat, and is counted as the seat. */
+static void count_room(struct view *view)
 {
     const struct node *node = view->node;
     for (size_t i = 0; i < node->device_count && !node_own_closed(node); i++) {
         const struct device *device = &node->devices[i];
         struct usage *usage = &view->usage[device->unit];
+        if (node->lends && (!device->loan || usage->seats))
+            continue;
         usage->free_mib = device->free_compute ? device->free_mib : 0;
         usage->free_compute = device->free_compute;
     }
-    for (size_t index = 0; index < node->pool_count; index++) {
-        const struct pool *pool = &node->pools[index];
-        uint8_t units[MAX_DEVICES];
-        int32_t left = pool_free(node, pool);
-        for (size_t i = 0, count = pool_units(view->inventory, index, units); i < count; i++) {
-            const struct unit *unit = &view->inventory->units[units[i]];
-            struct usage *usage = &view->usage[units[i]];
-            usage->free_seats = MIN(pool->replicas - usage->used_seats, left);
-            left -= usage->free_seats;
-            usage->booked_mib += (int64_t)unit->memory_mib * usage->used_seats / pool->replicas;
-            usage->free_mib = (int64_t)unit->memory_mib * usage->free_seats / pool->replicas;
-            usage->free_compute = (int64_t)unit->compute * usage->free_seats / pool->replicas;
-        }
+    for (size_t index = 0; index < node->pool_count; index++)
+        count_free_seats(view, index);
+    for (size_t i = 0; i < view->inventory->unit_count; i++) {
+        const struct unit *unit = &view->inventory->units[i];
+        int32_t replicas = unit->pool >= 0 ? node->pools[unit->pool].replicas : 1;
+        view->usage[i].booked_mib += unit->memory_mib * MIN(view->usage[i].seats, replicas) / replicas;
     }
 }
 
@@ -137,8 +218,10 @@ static const char *card_mode(const struct view *view, const struct card *card, c
 {
     if (card->mig || !unit)
         return card->mig ? "mig" : "whole";
+    if (unit->pool == POOL_OWN || is_lent(&view->usage[unit - view->inventory->units]))
+        return "fractional";
     if (unit->pool < 0)
-        return unit->pool == POOL_OWN ? "fractional" : "whole";
+        return "whole";
     const struct pool_spec *pool = &view->inventory->pools[unit->pool];
     return pool->replicas <= 1 ? "whole" : pool->sharing == SHARING_MPS ? "mps" : "time-slicing";
 }
@@ -146,7 +229,7 @@ static const char *card_mode(const struct view *view, const struct card *card, c
 /* `unit` may be NULL. */
 static void set_replicas(json_t *object, const struct view *view, const struct unit *unit)
 {
-    bool seated = unit && unit->pool >= 0;
+    bool seated = unit && unit->pool >= 0 && !is_lent(&view->usage[unit - view->inventory->units]);
     json_object_set_new(object, "replicas",
                         number_if(seated, seated ? view->inventory->pools[unit->pool].replicas : 0));
     json_object_set_new(object, "freeReplicas",
@@ -193,6 +276,9 @@ static json_t *show_card(const struct view *view, size_t position, bool schedula
         card->health ? json_boolean(card->health == HEALTH_GOOD) : json_null(), "mode", card_mode(view, card, whole),
         "estimated", card->estimated, "freeMemoryMiB", number_if(card->memory_mib || unit_mib, free_mib), "freeCompute",
         (json_int_t)free_compute);
+    json_object_set_new(shown, "reason", text_or_null(card->reason));
+    json_object_set_new(shown, "borrowed",
+                        json_boolean(whole && is_borrowed(&view->usage[whole - view->inventory->units])));
     set_replicas(shown, view, whole);
     json_object_set_new(shown, "slices", slices);
     json_object_set_new(shown, "pods", view->card_pods[position]);
@@ -219,7 +305,9 @@ static void add_node_warnings(struct view *view)
     const char *conflict = NULL;
     if (!node->inventory)
         conflict = "pods are bound to this node, but there is no such Node object";
-    else if (!node->own_closed && node->has_plugin_pods)
+    else if (node->lends && node->has_own_pods)
+        conflict = "a borrowed card has lost its holder, so the node takes no GPU pods until its sharers have gone";
+    else if (!node->lends && !node->own_closed && node->has_plugin_pods)
         conflict = "gpupack hands out nothing here until the pods that asked for nvidia.com resources have finished";
     else if (node->pool_count && node->has_own_pods)
         conflict = "the device plugin can give away cards that gpupack's pods hold: turn it off, or delete those pods";
@@ -235,9 +323,16 @@ json_t *state_node(const struct node *node, const struct state_pod *pods, size_t
     add_node_warnings(&view);
     for (size_t i = 0; i < view.inventory->card_count; i++)
         view.card_pods[i] = json_array();
+    for (size_t i = 0; i < node->device_count; i++)
+        view.usage[node->devices[i].unit].loan = node->devices[i].loan;
+    for (size_t i = 0; i < pod_count; i++) {
+        show_known_claims(&view, &pods[i]);
+        totals->overusing_pods += overuse_find(node, pods[i].uid_key, pods[i].booking) != NULL;
+    }
     for (size_t i = 0; i < pod_count; i++)
-        show_claims(&view, &pods[i]);
-    count_free_room(&view);
+        for (size_t j = 0; j < pods[i].booking->claim_count; j++)
+            deal_unreported_seats(&view, &pods[i], &pods[i].booking->claims[j]);
+    count_room(&view);
 
     bool schedulable = view.inventory->ready && !node->cordoned;
     json_t *cards = json_array();
@@ -253,7 +348,8 @@ json_t *state_node(const struct node *node, const struct state_pod *pods, size_t
 
 json_t *state_summary(const struct state_totals *totals)
 {
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "nodes", totals->nodes, "gpus", totals->gpus, "pods",
-                     totals->pods, "heldPods", totals->held_pods, "pendingPods", totals->pending_pods, "memoryMiB",
-                     totals->memory_mib, "bookedMemoryMiB", totals->booked_mib, "freeMemoryMiB", totals->free_mib);
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "nodes", totals->nodes, "gpus", totals->gpus,
+                     "pods", totals->pods, "heldPods", totals->held_pods, "pendingPods", totals->pending_pods,
+                     "overusingPods", totals->overusing_pods, "memoryMiB", totals->memory_mib, "bookedMemoryMiB",
+                     totals->booked_mib, "freeMemoryMiB", totals->free_mib);
 }

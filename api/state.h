@@ -10,10 +10,12 @@ struct state_pod {
     const char *state;
     const char *problem; /* why its booking is unreadable */
     const struct booking *booking;
+    uint64_t uid_key;
+    uint64_t name_key; /* as in struct holding; 0 until the kubelet may know the pod */
 };
 
 struct state_totals {
-    json_int_t nodes, gpus, pods, held_pods, pending_pods;
+    json_int_t nodes, gpus, pods, held_pods, pending_pods, overusing_pods;
     json_int_t memory_mib, booked_mib, free_mib;
 };
 

@@ -36,6 +36,7 @@ bool inventory_equal(const struct inventory *a, const struct inventory *b)
     if (strcmp(a->uid, b->uid) != 0 || a->reported != b->reported)
         return false;
     return arrays_equal(a->holdings, a->holding_count, b->holdings, b->holding_count, sizeof *a->holdings) &&
+           arrays_equal(a->uses, a->use_count, b->uses, b->use_count, sizeof *a->uses) &&
            arrays_equal(a->links, link_count(a), b->links, link_count(b), sizeof *a->links) &&
            arrays_equal(a->cards, a->card_count, b->cards, b->card_count, sizeof *a->cards) &&
            arrays_equal(a->units, a->unit_count, b->units, b->unit_count, sizeof *a->units) &&
@@ -50,6 +51,7 @@ void inventory_destroy(struct inventory *inventory)
         free(inventory->warnings[i]);
     free(inventory->warnings);
     free(inventory->holdings);
+    free(inventory->uses);
     free(inventory->links);
     free(inventory->cards);
     free(inventory->units);

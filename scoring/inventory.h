@@ -12,6 +12,7 @@ enum {
     UUID_SIZE = 64,
     MODEL_SIZE = 64,
     PROFILE_SIZE = 24,
+    REASON_SIZE = 96,
     RESOURCE_SIZE = 80,
 };
 
@@ -38,7 +39,8 @@ struct card {
     bool mig;       /* MIG is on; the card may still have no slices */
     bool estimated; /* its existence, memory or slices are a guess */
     char uuid[UUID_SIZE];
-    char model[MODEL_SIZE]; /* without -SHARED or -MIG-... */
+    char model[MODEL_SIZE];   /* without -SHARED or -MIG-... */
+    char reason[REASON_SIZE]; /* why its health is bad; ASCII */
 };
 
 /* Values of unit.pool that are no index into inventory.pools. */
@@ -75,11 +77,18 @@ struct holding {
     int32_t unit, seats;
 };
 
+/* Memory of one unit that a pod's processes use, as the agent reports. */
+struct memory_use {
+    uint64_t pod_key; /* of its UID */
+    int32_t unit, used_mib;
+};
+
 struct inventory {
     char uid[UUID_SIZE]; /* the Node's */
     bool reported;       /* the agent says who holds what */
-    size_t holding_count;
+    size_t holding_count, use_count;
     struct holding *holdings;
+    struct memory_use *uses;
     uint16_t *links;                 /* card by card: how well two are connected, the higher the better; or NULL */
     int64_t cpu_milli, memory_bytes; /* allocatable; -1 if the node does not say */
     bool cordoned;

@@ -10,8 +10,9 @@ import grpc
 import pytest
 
 from tests.support.agent import REPORT, Agent, Machine, PodResources
+from tests.support.audit import devices_of
 from tests.support.gpupack import gpupack_binary
-from tests.support.objects import INVENTORY, card, mig_card, node
+from tests.support.objects import INVENTORY, card, managed_node, mig_card, node, pod, share
 from tests.support.process import ROOT, wait_until
 
 GPU = "nvidia.com/gpu"
@@ -313,3 +314,24 @@ def test_it_lets_go_of_the_driver_for_a_mig_change(host, machine, label, during,
     fail_second_card(host, machine)
     host.agent.stop()
     assert not machine.driver_is_held()
+
+
+def test_the_extender_gives_linked_cards_and_shuns_a_failed_one(host, machine, api, connect):
+    machine.gpus = [card(nvlinks=ends) for ends in ([3], [2, 2], [1, 1], [0])]
+    machine.save()
+    uuids = [gpu["uuid"] for gpu in machine.gpus]
+    host.change(labels=managed_node("gpu")["metadata"]["labels"])
+    host.start()
+    gpupack = connect()
+
+    def cards_given(name):
+        wide = api.create(pod(name, share("2Gi", gpus=2)))
+        assert gpupack.schedule(wide, ["gpu"])
+        return set(devices_of(api.get(wide))["main"])
+
+    assert cards_given("before") == {uuids[1], uuids[2]}
+    machine.gpus[1]["xids"] = [79]
+    machine.save()
+    wait_until(lambda: gpupack.node_state("gpu")["gpus"][1]["reason"] == "Xid 79", "/state to say why")
+    assert cards_given("after") == {uuids[0], uuids[3]}
+    assert gpupack.node_state("gpu")["warnings"] == []

@@ -36,8 +36,8 @@ static int read_integer(const json_t *object, const char *key, int32_t min, int3
 /* Passing over "Healthy" or "reservedMib" as unknown would hand out room that is not there. */
 static int check_spelling(const json_t *object, struct error *err)
 {
-    static const char *const known[] = {"index",   "uuid",   "model",   "memoryMiB", "reservedMiB",
-                                        "healthy", "slices", "profile", "start"};
+    static const char *const known[] = {"index",  "uuid",    "model", "memoryMiB", "reservedMiB", "healthy",
+                                        "slices", "profile", "start", "links",     "reason"};
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)object, key, value)
@@ -162,6 +162,17 @@ static int read_card_numbers(const struct inventory *inventory, const json_t *gp
     return read_integer(gpu, "reservedMiB", 0, card->memory_mib - 1, &card->reserved_mib, err);
 }
 
+static int read_reason(const json_t *gpu, struct card *card, struct error *err)
+{
+    const json_t *reason = tree_get(gpu, "reason");
+    if (reason && !json_is_string(reason))
+        return error_set(err, "reason must be a string");
+    const char *text = card->health == HEALTH_BAD ? tree_string_or_empty(reason) : "";
+    for (size_t i = 0; text[i] && i < REASON_SIZE - 1; i++)
+        card->reason[i] = text[i] >= ' ' && text[i] <= '~' ? text[i] : '?';
+    return 0;
+}
+
 static int read_card(struct node_reading *reading, const json_t *gpu, struct error *err)
 {
     if (check_spelling(gpu, err) < 0)
@@ -182,7 +193,7 @@ static int read_card(struct node_reading *reading, const json_t *gpu, struct err
         return error_set(err, "a node may have at most %d cards", MAX_CARDS);
     card->health = json_is_false(healthy) ? HEALTH_BAD : HEALTH_GOOD;
     memcpy(card->uuid, uuid, strlen(uuid));
-    if (read_card_numbers(reading->inventory, gpu, card, err) < 0)
+    if (read_card_numbers(reading->inventory, gpu, card, err) < 0 || read_reason(gpu, card, err) < 0)
         return -1;
     if (card->memory_mib < SUSPICIOUSLY_FEW_MIB)
         inventory_warn(reading->inventory, "card %d has memoryMiB %d; was that meant as GiB?", card->index,
@@ -190,6 +201,22 @@ static int read_card(struct node_reading *reading, const json_t *gpu, struct err
     if (slices)
         return read_slices(reading, slices, card, err);
     return hardware_add_whole_unit(reading) ? 0 : error_set(err, "a node may have at most %d devices", MAX_DEVICES);
+}
+
+static int read_links(struct inventory *inventory, size_t card, const json_t *links, struct error *err)
+{
+    size_t count = inventory->card_count;
+    if (json_array_size(links) != count)
+        return error_set(err, "links must be an array with a number for each of the %zu cards", count);
+    if (!inventory->links)
+        inventory->links = new_array(count * count, sizeof *inventory->links);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *link = json_array_get(links, i);
+        if (!json_is_integer(link) || json_integer_value(link) < 0 || json_integer_value(link) > UINT16_MAX)
+            return error_set(err, "links[%zu] must be a whole number from 0 to %d", i, UINT16_MAX);
+        inventory->links[card * count + i] = json_integer_value(link);
+    }
+    return 0;
 }
 
 static int read_document(struct node_reading *reading, const json_t *document, struct error *err)
@@ -205,6 +232,11 @@ static int read_document(struct node_reading *reading, const json_t *document, s
     for (size_t i = 0; i < json_array_size(gpus); i++)
         if (read_card(reading, json_array_get(gpus, i), err) < 0)
             return error_wrap(err, "gpus[%zu]", i);
+    for (size_t i = 0; i < json_array_size(gpus); i++) {
+        const json_t *links = tree_get(json_array_get(gpus, i), "links");
+        if (links && read_links(reading->inventory, i, links, err) < 0)
+            return error_wrap(err, "gpus[%zu]", i);
+    }
     return 0;
 }
 

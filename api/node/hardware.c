@@ -10,6 +10,17 @@ static int32_t next_card_index(const struct inventory *inventory)
     return next;
 }
 
+/* A card that only the plugin knows of is added after the links were read, and has none. */
+static void widen_links(struct inventory *inventory)
+{
+    size_t count = inventory->card_count;
+    uint16_t *links = new_array((count + 1) * (count + 1), sizeof *links);
+    for (size_t row = 0; row < count; row++)
+        memcpy(links + row * (count + 1), inventory->links + row * count, count * sizeof *links);
+    free(inventory->links);
+    inventory->links = links;
+}
+
 struct card *hardware_add_card(struct node_reading *reading, const struct card_batch *batch)
 {
     struct inventory *inventory = reading->inventory;
@@ -17,6 +28,8 @@ struct card *hardware_add_card(struct node_reading *reading, const struct card_b
         reading->over_limit = true;
         return NULL;
     }
+    if (inventory->links)
+        widen_links(inventory);
     int32_t index = next_card_index(inventory);
     struct card *card = APPEND(inventory->cards, inventory->card_count);
     card->index = index;
@@ -79,6 +92,8 @@ void hardware_clear(struct inventory *inventory)
 {
     free(inventory->cards);
     free(inventory->units);
+    free(inventory->links);
+    inventory->links = NULL;
     inventory->cards = NULL;
     inventory->units = NULL;
     inventory->card_count = inventory->unit_count = 0;

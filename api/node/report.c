@@ -3,15 +3,33 @@
 #include "api/json/tree.h"
 #include "api/pod/pod.h"
 
+static int find_unit(const struct inventory *inventory, const char *uuid)
+{
+    for (size_t unit = 0; *uuid && unit < inventory->unit_count; unit++)
+        if (strcmp(inventory->units[unit].uuid, uuid) == 0)
+            return unit;
+    return -1;
+}
+
+static void add_uses(struct inventory *inventory, uint64_t pod_key, json_t *devices)
+{
+    const char *uuid;
+    json_t *used;
+    json_object_foreach (devices, uuid, used) {
+        int unit = find_unit(inventory, uuid);
+        json_int_t used_mib = json_integer_value(used);
+        if (unit >= 0 && used_mib > 0 && used_mib <= MAX_DEVICE_MIB)
+            *APPEND(inventory->uses, inventory->use_count) = (struct memory_use){pod_key, unit, used_mib};
+    }
+}
+
 static void add_seat(struct inventory *inventory, uint64_t pod_key, const char *uuid)
 {
-    size_t unit = 0;
-    while (unit < inventory->unit_count && strcmp(inventory->units[unit].uuid, uuid) != 0)
-        unit++;
-    if (!*uuid || unit == inventory->unit_count)
+    int unit = find_unit(inventory, uuid);
+    if (unit < 0)
         return;
     for (size_t i = inventory->holding_count; i-- > 0 && inventory->holdings[i].pod_key == pod_key;) {
-        if (inventory->holdings[i].unit == (int)unit) {
+        if (inventory->holdings[i].unit == unit) {
             inventory->holdings[i].seats++;
             return;
         }
@@ -34,4 +52,7 @@ void report_read(const json_t *annotation, struct inventory *inventory)
         json_array_foreach (tree_get(pod, "devices"), j, uuid)
             add_seat(inventory, pod_key, tree_string_or_empty(uuid));
     }
+    const char *uid;
+    json_object_foreach (tree_get(report, "usage"), uid, pod)
+        add_uses(inventory, key_of(uid), pod);
 }

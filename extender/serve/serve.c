@@ -52,8 +52,8 @@ static int run(struct service *service, const struct settings *settings, struct 
     struct listeners *listeners = listeners_start(&settings->listeners, service, err);
     if (!listeners)
         return -1;
-    void *(*const jobs[])(void *) = {keep_house, lead,     fence_terms, sync_nodes, sync_pods, evict,
-                                     borrow,     nominate, nominate,    nominate,   nominate};
+    void *(*const jobs[])(void *) = {keep_house,      lead,     fence_terms, sync_nodes, sync_pods, evict, borrow,
+                                     tell_of_overuse, nominate, nominate,    nominate,   nominate};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 1;
     for (size_t i = 0; i < count; i++)

@@ -68,3 +68,4 @@ void *keep_house(void *service);
 void *nominate(void *service);
 void *evict(void *service);
 void *borrow(void *service);
+void *tell_of_overuse(void *service);

@@ -46,7 +46,13 @@ static json_t *show_node(struct service *service, const char *name, bool may_see
     for (const struct entry *entry = ledger->sites[node].pods; entry; entry = entry->on_node.next) {
         if (!entry->booking.claim_count && !entry->booking.unreadable)
             continue;
-        struct state_pod pod = {.state = state_names[entry->state], .booking = &entry->booking};
+        /* A holder is no workload: its card is shown as borrowed. */
+        if (entry->booking.holder_key && ledger->cluster.nodes[node].lends)
+            continue;
+        struct state_pod pod = {.state = state_names[entry->state],
+                                .booking = &entry->booking,
+                                .uid_key = entry->key,
+                                .name_key = entry->state > POD_HELD ? pod_name_key(entry->namespace, entry->name) : 0};
         if (may_see_pods) {
             pod.namespace = entry->namespace;
             pod.name = entry->name;

@@ -14,7 +14,8 @@ from tests.support.control_plane import ControlPlane
 MOST_RESUME_S = 20
 WARM_UP_BATCHES = 10
 LEAST_MEASURED_BATCHES = 25
-MOST_GROWTH_KIB = 512
+# Each API connection that a burst opens is kept, so resident memory steps up until that pool is full.
+MOST_GROWTH_KIB = 2048
 
 
 def judge_memory(heap_kib: list[int]) -> tuple[bool, str]:

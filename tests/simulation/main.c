@@ -54,7 +54,8 @@ static const struct step {
 
 static long setting(const char *name, long fallback)
 {
-    return getenv(name) ? strtol(getenv(name), NULL, 10) : fallback;
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : fallback;
 }
 
 static void trace(struct simulation *sim, const struct step *step, const char *uid)

@@ -50,6 +50,8 @@ int options_parse(const struct command_spec *command, int argc, char **argv)
 {
     struct option table[MAX_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
     char letters[2 * MAX_OPTIONS + 3] = ":h", *next_letter = letters + 2;
+    if (command->option_count > MAX_OPTIONS)
+        abort();
     for (size_t i = 0; i < command->option_count; i++) {
         const struct option_spec *option = &command->options[i];
         table[i + 1] = (struct option){option->name, option->argument ? required_argument : no_argument, NULL,

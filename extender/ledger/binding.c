@@ -153,7 +153,7 @@ uint32_t ledger_place(struct ledger *ledger, struct pod *pod, struct decision *d
     order.node = entry->state == POD_HELD ? ledger->cluster.nodes[entry->node].name : NULL;
     struct ticket ticket;
     struct error unused;
-    if (!order.node || ledger_bind_begin(ledger, &order, &ticket, annotations, &unused) <= 0) {
+    if (!order.node || ledger_bind_begin(ledger, &order, &ticket, annotations, &unused) != BIND_BEGUN) {
         entry_remove(ledger, entry);
         return NO_NODE;
     }

@@ -35,7 +35,7 @@ endif
 .DELETE_ON_ERROR:
 
 # pkg-config may not be installed when this file is read, so it is asked once, on first use.
-LIBRARIES := libmicrohttpd jansson libcurl gnutls yaml-0.1 libxxhash libprotobuf-c
+LIBRARIES := libmicrohttpd jansson libcurl gnutls yaml-0.1 libxxhash libprotobuf-c zlib
 LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARIES)))$(LIBRARY_CFLAGS)
 LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lm -ldl
 LANGUAGE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/generated $(LIBRARY_CFLAGS) $(CPPFLAGS)

@@ -4,10 +4,13 @@
 
 #include "scoring/overuse.h"
 
+const char *const shown_state_names[SHOWN_STATE_COUNT] = {"reserved", "held", "binding", "bound"};
+
 /* What is booked and free on one unit. */
 struct usage {
     int64_t booked_mib, free_mib;
-    int64_t seats; /* of the pods shown on it, which can exceed its replicas */
+    int64_t stranded_mib; /* unbooked, on a card with no compute left */
+    int64_t seats;        /* of the pods shown on it, which can exceed its replicas */
     int32_t free_compute, free_seats;
     uint8_t loan; /* as its device has it */
 };
@@ -15,6 +18,8 @@ struct usage {
 struct view {
     const struct node *node;
     const struct inventory *inventory;
+    const struct state_subject *subject;
+    struct node_figures *figures;
     json_t *warnings;
     json_t *card_pods[MAX_CARDS];
     struct usage usage[MAX_DEVICES];
@@ -34,7 +39,7 @@ static json_t *text_or_null(const char *text)
 static void warn_of_pod(struct view *view, const struct state_pod *pod, const char *what, const char *cause)
 {
     json_t *text = NULL;
-    if (!pod->name)
+    if (!view->subject->may_see_pods)
         text = json_sprintf("a pod %s", what);
     else if (cause)
         text = json_sprintf("pod %s/%s %s: %s", pod->namespace, pod->name, what, cause);
@@ -49,18 +54,33 @@ static json_t *slice_position(const struct inventory *inventory, size_t unit)
     return number_if(inventory->units[unit].profile[0], unit - first);
 }
 
+static int64_t seats_mib(const struct inventory *inventory, const struct unit *unit, int64_t seats)
+{
+    int32_t replicas = unit->pool >= 0 ? inventory->pools[unit->pool].replicas : 1;
+    return unit->memory_mib * MIN(seats, replicas) / replicas;
+}
+
+static int64_t share_mib(const struct unit *unit, const struct claim *claim)
+{
+    return unit->profile[0] || claim->load.compute == FULL_COMPUTE ? unit->memory_mib : claim->load.memory_mib;
+}
+
 static void add_pod(struct view *view, const struct state_pod *pod, const struct claim *claim, size_t unit,
                     int64_t seats, bool estimated)
 {
+    bool named = view->subject->may_see_pods;
+    const struct unit *device = &view->inventory->units[unit];
+    view->figures->pods[pod - view->subject->pods].memory_mib +=
+        seats ? seats_mib(view->inventory, device, seats) : share_mib(device, claim);
     int32_t used_mib = overuse_used_mib(view->inventory, pod->uid_key, unit);
-    json_array_append_new(view->card_pods[view->inventory->units[unit].card],
-                          json_pack("{s:s?, s:s?, s:s?, s:s, s:o, s:o, s:o, s:o, s:b, s:o, s:b}", "namespace",
-                                    pod->namespace, "name", pod->name, "uid", pod->uid, "state", pod->state,
-                                    "memoryMiB", number_if(!seats, claim->load.memory_mib), "compute",
-                                    number_if(!seats, claim->load.compute), "replicas", number_if(seats, seats),
-                                    "slice", slice_position(view->inventory, unit), "estimated", estimated,
-                                    "usedMemoryMiB", number_if(used_mib, used_mib), "overuse",
-                                    overuse_exceeds(view->node, pod->uid_key, claim)));
+    json_array_append_new(
+        view->card_pods[device->card],
+        json_pack("{s:s?, s:s?, s:s?, s:s, s:o, s:o, s:o, s:o, s:b, s:o, s:b}", "namespace",
+                  named ? pod->namespace : NULL, "name", named ? pod->name : NULL, "uid", named ? pod->uid : NULL,
+                  "state", shown_state_names[pod->state], "memoryMiB", number_if(!seats, claim->load.memory_mib),
+                  "compute", number_if(!seats, claim->load.compute), "replicas", number_if(seats, seats), "slice",
+                  slice_position(view->inventory, unit), "estimated", estimated, "usedMemoryMiB",
+                  number_if(used_mib, used_mib), "overuse", overuse_exceeds(view->node, pod->uid_key, claim)));
     view->usage[unit].seats += seats;
 }
 
@@ -151,10 +171,9 @@ static void deal_unreported_seats(struct view *view, const struct state_pod *pod
 static void show_share(struct view *view, const struct state_pod *pod, const struct claim *claim, size_t unit)
 {
     struct usage *usage = &view->usage[unit];
-    bool whole = view->inventory->units[unit].profile[0] || claim->load.compute == FULL_COMPUTE;
     /* Until a holder has a card, the plugin may yet lend another. */
     add_pod(view, pod, claim, unit, 0, view->node->lends && !pod->name_key && !is_borrowed(usage));
-    usage->booked_mib += whole ? view->inventory->units[unit].memory_mib : claim->load.memory_mib;
+    usage->booked_mib += share_mib(&view->inventory->units[unit], claim);
 }
 
 static void show_known_claims(struct view *view, const struct state_pod *pod)
@@ -204,14 +223,13 @@ static void count_room(struct view *view)
             continue;
         usage->free_mib = device->free_compute ? device->free_mib : 0;
         usage->free_compute = device->free_compute;
+        if (!device->free_compute)
+            usage->stranded_mib = MIN(device->free_mib, MAX(device->memory_mib - usage->booked_mib, 0));
     }
     for (size_t index = 0; index < node->pool_count; index++)
         count_free_seats(view, index);
-    for (size_t i = 0; i < view->inventory->unit_count; i++) {
-        const struct unit *unit = &view->inventory->units[i];
-        int32_t replicas = unit->pool >= 0 ? node->pools[unit->pool].replicas : 1;
-        view->usage[i].booked_mib += unit->memory_mib * MIN(view->usage[i].seats, replicas) / replicas;
-    }
+    for (size_t i = 0; i < view->inventory->unit_count; i++)
+        view->usage[i].booked_mib += seats_mib(view->inventory, &view->inventory->units[i], view->usage[i].seats);
 }
 
 static const char *card_mode(const struct view *view, const struct card *card, const struct unit *unit)
@@ -246,7 +264,7 @@ static json_t *show_slice(const struct view *view, const struct unit *unit, cons
     return slice;
 }
 
-static json_t *show_card(const struct view *view, size_t position, bool schedulable, struct state_totals *totals)
+static json_t *show_card(const struct view *view, size_t position)
 {
     const struct card *card = &view->inventory->cards[position];
     const struct unit *whole = NULL;
@@ -264,11 +282,7 @@ static json_t *show_card(const struct view *view, size_t position, bool schedula
         unit_mib += unit->memory_mib;
         free_mib += usage->free_mib;
         free_compute += usage->free_compute;
-        totals->booked_mib += MIN(usage->booked_mib, unit->memory_mib); /* a reservation overlaps its victims */
     }
-    totals->gpus++;
-    totals->memory_mib += MAX(card->memory_mib - card->reserved_mib, unit_mib);
-    totals->free_mib += schedulable ? free_mib : 0;
 
     json_t *shown = json_pack(
         "{s:i, s:o, s:o, s:o, s:o, s:s, s:b, s:o, s:I}", "index", card->index, "uuid", text_or_null(card->uuid),
@@ -315,10 +329,65 @@ static void add_node_warnings(struct view *view)
         json_array_append_new(view->warnings, json_string(conflict));
 }
 
-json_t *state_node(const struct node *node, const struct state_pod *pods, size_t pod_count, struct state_totals *totals)
+/* For a node that takes pods. One seat is the most that a container can count on. */
+static void add_room_figures(const struct view *view, const struct unit *unit, const struct usage *usage,
+                             struct card_figures *card)
 {
+    card->stranded_mib += usage->stranded_mib;
+    if (!view->node->free_cpu_milli || !view->node->free_memory_bytes) {
+        card->stranded_mib += usage->free_mib;
+        return;
+    }
+    int32_t seats = MAX(usage->free_seats, 1);
+    card->free_mib += usage->free_mib;
+    card->largest.memory_mib = MAX(card->largest.memory_mib, usage->free_mib / seats);
+    card->largest.compute =
+        MAX(card->largest.compute, usage->free_mib || usage->free_seats ? usage->free_compute / seats : 0);
+    card->idle = !unit->profile[0] && !usage->booked_mib && card->largest.compute == FULL_COMPUTE;
+    card->leftover = usage->booked_mib && !usage->free_seats && !unit->profile[0];
+}
+
+static void add_card_figures(const struct view *view, bool schedulable, struct model_table *models)
+{
+    const struct inventory *inventory = view->inventory;
+    for (size_t i = 0; i < inventory->unit_count; i++) {
+        const struct unit *unit = &inventory->units[i];
+        struct card_figures *card = &view->figures->cards[unit->card];
+        card->memory_mib += unit->memory_mib;
+        card->booked_mib += MIN(view->usage[i].booked_mib, unit->memory_mib); /* a reservation overlaps its victims */
+        card->borrowed |= is_borrowed(&view->usage[i]);
+        if (schedulable)
+            add_room_figures(view, unit, &view->usage[i], card);
+    }
+    for (size_t i = 0; i < inventory->card_count; i++) {
+        struct card_figures *card = &view->figures->cards[i];
+        card->memory_mib = MAX(card->memory_mib, inventory->cards[i].memory_mib - inventory->cards[i].reserved_mib);
+        card->model = model_number(models, inventory->cards[i].model);
+        card->unhealthy = inventory->cards[i].health == HEALTH_BAD;
+    }
+}
+
+static struct pod_figures pod_figures_of(const struct node *node, const struct state_pod *pod)
+{
+    return (struct pod_figures){.namespace = must(strdup(pod->namespace)),
+                                .namespace_key = key_of(pod->namespace),
+                                .state = pod->state,
+                                .overuses = overuse_find(node, pod->uid_key, pod->booking) != NULL};
+}
+
+json_t *state_node(const struct state_subject *subject, struct model_table *models, struct node_figures *figures)
+{
+    const struct node *node = subject->node;
+    const struct state_pod *pods = subject->pods;
+    size_t pod_count = subject->pod_count;
     static const struct inventory nothing;
-    struct view view = {.node = node, .inventory = node->inventory ? node->inventory : &nothing};
+    struct view view = {.node = node,
+                        .inventory = node->inventory ? node->inventory : &nothing,
+                        .subject = subject,
+                        .figures = figures};
+    *figures = (struct node_figures){view.inventory->card_count, pod_count,
+                                     new_array(view.inventory->card_count, sizeof *figures->cards),
+                                     new_array(pod_count, sizeof *figures->pods)};
     view.warnings = json_array();
     add_node_warnings(&view);
     for (size_t i = 0; i < view.inventory->card_count; i++)
@@ -326,8 +395,8 @@ json_t *state_node(const struct node *node, const struct state_pod *pods, size_t
     for (size_t i = 0; i < node->device_count; i++)
         view.usage[node->devices[i].unit].loan = node->devices[i].loan;
     for (size_t i = 0; i < pod_count; i++) {
+        figures->pods[i] = pod_figures_of(node, &pods[i]);
         show_known_claims(&view, &pods[i]);
-        totals->overusing_pods += overuse_find(node, pods[i].uid_key, pods[i].booking) != NULL;
     }
     for (size_t i = 0; i < pod_count; i++)
         for (size_t j = 0; j < pods[i].booking->claim_count; j++)
@@ -337,8 +406,8 @@ json_t *state_node(const struct node *node, const struct state_pod *pods, size_t
     bool schedulable = view.inventory->ready && !node->cordoned;
     json_t *cards = json_array();
     for (size_t i = 0; i < view.inventory->card_count; i++)
-        json_array_append_new(cards, show_card(&view, i, schedulable, totals));
-    totals->nodes++;
+        json_array_append_new(cards, show_card(&view, i));
+    add_card_figures(&view, schedulable, models);
     return json_pack("{s:s, s:b, s:o, s:o, s:o, s:o, s:o}", "name", node->name, "schedulable", schedulable, "warnings",
                      view.warnings, "freeCpuMilli",
                      number_if(node->free_cpu_milli != HOST_UNLIMITED, node->free_cpu_milli), "freeHostMemoryMiB",
@@ -346,10 +415,11 @@ json_t *state_node(const struct node *node, const struct state_pod *pods, size_t
                      show_resources(&view), "gpus", cards);
 }
 
-json_t *state_summary(const struct state_totals *totals)
+void node_figures_free(struct node_figures *figures)
 {
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "nodes", totals->nodes, "gpus", totals->gpus,
-                     "pods", totals->pods, "heldPods", totals->held_pods, "pendingPods", totals->pending_pods,
-                     "overusingPods", totals->overusing_pods, "memoryMiB", totals->memory_mib, "bookedMemoryMiB",
-                     totals->booked_mib, "freeMemoryMiB", totals->free_mib);
+    for (size_t i = 0; i < figures->pod_count; i++)
+        free(figures->pods[i].namespace);
+    free(figures->pods);
+    free(figures->cards);
+    *figures = (struct node_figures){0};
 }

@@ -83,6 +83,7 @@ libcurl4-gnutls-dev library libcurl
 libgnutls28-dev library gnutls
 libyaml-dev library yaml-0.1
 libxxhash-dev library libxxhash
+zlib1g-dev library zlib
 uthash-dev header uthash.h
 libcsv-dev header csv.h
 libprotobuf-c-dev library libprotobuf-c
@@ -97,6 +98,8 @@ test)
 python3-pytest module pytest
 python3-yaml module yaml
 python3-grpcio module grpc
+python3-jsonschema module jsonschema
+prometheus program prometheus
 openssl program openssl
 END
     # The tests that need these are skipped without them, except in CI.

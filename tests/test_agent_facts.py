@@ -92,7 +92,7 @@ def test_a_lending_node_counts_each_card_once_and_hides_its_holders(serve):
         assert gpupack.filter(pod(name, share(memory)), ["a"])["NodeNames"] == ["a"]
     assert {each["name"] for each in gpupack.bookings() if each["estimated"]} == {"new", "opens"}
     summary = gpupack.state()["summary"]
-    assert (summary["bookedMemoryMiB"], summary["freeMemoryMiB"]) == (63488, 18432)
+    assert (summary["bookedMemoryMiB"], summary["freeMemoryMiB"], summary["strandedMemoryMiB"]) == (63488, 16384, 2048)
 
 
 def test_a_lost_holder_is_warned_of(api, connect):

@@ -91,13 +91,13 @@ static struct entry *awaiting(const struct ledger *ledger, const struct ticket *
 
 static void make_uncertain(struct ledger *ledger, struct entry *entry)
 {
-    entry->state = POD_UNCERTAIN;
+    entry_set_state(ledger, entry, POD_UNCERTAIN);
     entry_enqueue(entry, &ledger->uncertain);
 }
 
 static void make_bound(struct ledger *ledger, struct entry *entry)
 {
-    entry->state = POD_BOUND;
+    entry_set_state(ledger, entry, POD_BOUND);
     if (entry->missed_by_list)
         make_uncertain(ledger, entry);
 }

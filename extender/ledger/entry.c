@@ -64,6 +64,9 @@ static struct entry *entry_add(struct ledger *ledger, const struct pod *pod)
     entry->key = key_of(pod->uid);
     entry->node = NO_NODE;
     key_map_add(&ledger->pods, entry->key)->pointer = entry;
+    DL_APPEND2(ledger->waiting, entry, on_node.prev, on_node.next);
+    if (pod->demand)
+        recent_asks_add(&ledger->recent_asks, &pod->demand->request);
     if (ledger->policy->observe && pod->demand && !pod->booking.holder_key) {
         pod->demand->request.models = models_matching(&ledger->cluster.catalog.models, pod->demand->models);
         ledger->policy->observe(ledger->policy, &pod->demand->request);
@@ -123,6 +126,7 @@ void entry_remove(struct ledger *ledger, struct entry *entry)
     site_vacated(ledger, entry_unbook(ledger, entry));
     stop_being_stranger(ledger, entry);
     plan_set_lane(entry, NULL);
+    DL_DELETE2(ledger->waiting, entry, on_node.prev, on_node.next);
     key_map_remove(&ledger->pods, entry->key);
     entry_free(entry);
 }
@@ -200,9 +204,17 @@ void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struc
     if (booking.claim_count)
         ledger->least_priority = MIN(ledger->least_priority, entry->priority);
     plan_review(ledger, entry);
+    entry->last_refusal = (struct verdict){0};
+    DL_DELETE2(ledger->waiting, entry, on_node.prev, on_node.next);
     DL_APPEND2(ledger->sites[node].pods, entry, on_node.prev, on_node.next);
     node_book(&ledger->cluster.nodes[node], &booking);
     cluster_changed(&ledger->cluster, node);
+}
+
+void entry_set_state(struct ledger *ledger, struct entry *entry, enum pod_state state)
+{
+    entry->state = state;
+    cluster_changed(&ledger->cluster, entry->node);
 }
 
 uint32_t entry_unbook(struct ledger *ledger, struct entry *entry)
@@ -212,6 +224,7 @@ uint32_t entry_unbook(struct ledger *ledger, struct entry *entry)
     if (node == NO_NODE)
         return node;
     DL_DELETE2(ledger->sites[node].pods, entry, on_node.prev, on_node.next);
+    DL_APPEND2(ledger->waiting, entry, on_node.prev, on_node.next);
     free(entry->booking.claims);
     entry->booking = (struct booking){0};
     entry->state = POD_WAITING;

@@ -22,6 +22,8 @@ void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struc
                 enum pod_state state);
 void entry_hold(struct ledger *ledger, struct entry *entry, uint32_t node, const struct placement *placement,
                 int64_t now_ms);
+/* For an entry that keeps its booking. */
+void entry_set_state(struct ledger *ledger, struct entry *entry, enum pod_state state);
 /* Makes the entry wait, and returns the node that it was on, or NO_NODE. Follow it with site_vacated(). */
 uint32_t entry_unbook(struct ledger *ledger, struct entry *entry);
 

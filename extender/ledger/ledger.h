@@ -4,6 +4,7 @@
 #include "api/pod/pod.h"
 #include "scoring/fit.h"
 #include "scoring/rank.h"
+#include "scoring/recent.h"
 
 enum pod_state {
     POD_WAITING,   /* holds nothing */
@@ -38,10 +39,11 @@ struct entry {
     uint32_t seen_in_list; /* 0 for a stranger: one that the scheduler has shown us and the cluster has not */
     bool seen_bound, terminating;
     bool missed_by_list;
-    bool decided;   /* its nodes have been ranked at least once */
-    bool parked;    /* gated, or found unschedulable */
-    bool planned;   /* held before the scheduler has asked */
-    bool owed_wake; /* refused only because an earlier bind was unsettled */
+    bool decided;                /* its nodes have been ranked at least once */
+    bool parked;                 /* gated, or found unschedulable */
+    bool planned;                /* held before the scheduler has asked */
+    bool owed_wake;              /* refused only because an earlier bind was unsettled */
+    struct verdict last_refusal; /* its commonest reason; zeroes if the pod has had room since */
     enum nomination nomination;
     bool awaits_card;           /* its bind is waiting for a holder */
     bool seen_closing;          /* a holder that is marked so in the cluster */
@@ -99,6 +101,7 @@ struct plans {
     size_t most, count; /* of planned pods */
     uint64_t scheduler_key;
     int late; /* nominations lately outrun by the scheduler, less those that it used */
+    uint64_t used_total, late_total;
     int64_t paused_until_ms;
     struct entry *upcoming;    /* waiting pods, in the order in which kube-scheduler will take them */
     struct entry *withdrawing; /* pods with a nomination of ours that no longer holds room */
@@ -116,6 +119,8 @@ struct ledger {
     uint32_t pod_list, node_list; /* how many lists have begun, from 1 */
     uint64_t tickets;
     struct entry *held, *uncertain, *refused, *rechecking; /* queues, oldest first */
+    struct entry *waiting; /* every pod that has no node, oldest first, linked through on_node */
+    struct recent_asks recent_asks;
     struct entry *strangers;
     size_t stranger_count;
     struct node_list gained, being_rechecked;

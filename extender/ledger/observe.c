@@ -81,7 +81,7 @@ void ledger_pods_listed(struct ledger *ledger)
         /* A stranger is either younger than the list, or came and went while no watch ran. Only asking can tell. */
         entry->missed_by_list = entry->state >= POD_BINDING;
         if (entry->state == POD_BOUND) {
-            entry->state = POD_UNCERTAIN;
+            entry_set_state(ledger, entry, POD_UNCERTAIN);
             entry_enqueue(entry, &ledger->uncertain);
         }
     }

@@ -71,6 +71,7 @@ void plan_check_order(struct ledger *ledger, const struct entry *entry)
 /* On a small cluster the scheduler is quicker than a nomination, which is then only a wasted write. */
 void plan_count_outcome(struct plans *plans, bool used, int64_t now_ms)
 {
+    ++*(used ? &plans->used_total : &plans->late_total);
     plans->late = used ? MAX(plans->late - 1, 0) : plans->late + 1;
     if (plans->late >= MOST_LATE) {
         plans->late = 0;

@@ -186,6 +186,7 @@ int serve_bind(struct service *service, const struct http_request *request, stru
     if (result < 0)
         return -1;
     if (bind_pod(service, &args, err) < 0) {
+        service->counters.bind_failures++;
         log_warn("bind refused", "namespace", args.namespace, "pod", args.name, "node", args.node, "error", err->text);
         return -1;
     }

@@ -57,6 +57,22 @@ static struct entry *decide(struct ledger *ledger, struct call *call, struct err
     return entry;
 }
 
+/* Nodes that could never take the pod are often the most, so they count only if no node is merely full. */
+static struct verdict commonest(const struct verdict *verdicts, size_t count)
+{
+    size_t votes[REFUSAL_COUNT] = {0}, most = 0;
+    struct verdict winner = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint8_t refusal = verdicts[i].refusal;
+        size_t weight = ++votes[refusal] + (refusal_is_about_room(refusal) ? count : 0);
+        if (weight > most || (weight == most && refusal < winner.refusal)) {
+            most = weight;
+            winner = verdicts[i];
+        }
+    }
+    return winner;
+}
+
 /* Needs the lock. Returns a verdict for each node, or NULL if the pod itself is the problem. */
 static struct verdict *explain(struct ledger *ledger, struct entry *entry, const struct decision *decision,
                                struct error *problem)
@@ -77,6 +93,7 @@ static struct verdict *explain(struct ledger *ledger, struct entry *entry, const
     for (size_t i = 0; i < decision->count && entry->state == POD_RESERVED; i++)
         if (decision->nodes[i] == entry->node)
             verdicts[i] = (struct verdict){.refusal = REFUSAL_DRAINING};
+    entry->last_refusal = commonest(verdicts, decision->count);
     ledger_refused(ledger, entry, decision, verdicts, clock_ms());
     return verdicts;
 }

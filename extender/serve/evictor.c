@@ -86,6 +86,7 @@ static void evict_all(struct service *service, const struct pod_ref *ref, const 
             log_warn("pod not evicted", "namespace", victim->namespace, "pod", victim->name, "error", err.text);
             break;
         }
+        service->counters.evictions++;
         log_info("pod evicted", "namespace", victim->namespace, "pod", victim->name, "node", node, "for", ref->name);
     }
     for (size_t i = 0; i < evicted; i++)

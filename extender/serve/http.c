@@ -64,7 +64,9 @@ void http_fail(struct http_reply *reply, int status, const char *message)
 static enum MHD_Result send_reply(struct MHD_Connection *connection, struct http_reply *reply)
 {
     struct MHD_Response *response =
-        must(MHD_create_response_from_buffer(reply->body.length, reply->body.data, MHD_RESPMEM_MUST_FREE));
+        reply->pieces
+            ? http_pieces_response(connection, reply)
+            : must(MHD_create_response_from_buffer(reply->body.length, reply->body.data, MHD_RESPMEM_MUST_FREE));
     MHD_add_response_header(response, "Content-Type", reply->content_type);
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     if (reply->allow)
@@ -166,9 +168,11 @@ static enum MHD_Result answer(struct http_server *server, struct session *sessio
     struct http_reply reply = {.status = MHD_HTTP_OK, .content_type = "application/json"};
     request->body = (struct span){session->body.data, session->body.length};
     server->settings.handler(server->settings.context, request, &reply);
-    if (charge(server, session, session->body.length + reply.body.length) || reply.body.length <= SMALL_BYTES)
+    size_t reply_bytes = reply.pieces ? reply.pieces->bytes : reply.body.length;
+    if (charge(server, session, session->body.length + reply_bytes) || reply_bytes <= SMALL_BYTES)
         return send_reply(request->connection, &reply);
     buffer_free(&reply.body);
+    pieces_destroy(reply.pieces);
     return refuse(&server->settings.limits, request->connection, BUFFERS_FULL);
 }
 

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 
 #include "api/base/buffer.h"
+#include "api/base/pieces.h"
 #include "api/json/scan.h"
 #include "extender/serve/tls.h"
 
@@ -20,6 +21,7 @@ struct http_reply {
     const char *allow; /* for a 405 */
     bool close;        /* ends the connection */
     struct buffer body;
+    struct pieces *pieces; /* in place of the body; is sent with an ETag, and then destroyed */
 };
 
 typedef void http_handler(void *context, const struct http_request *request, struct http_reply *reply);
@@ -64,3 +66,15 @@ void http_stop(struct http_server *server);
 const char *http_header(const struct http_request *request, const char *name);
 /* Replaces the reply with {"Error": message}. */
 void http_fail(struct http_reply *reply, int status, const char *message);
+
+/* For pollers (http_polling.c). */
+struct http_parameter {
+    const char *name;
+    const char **value; /* starts as NULL, and stays so if it is left out or empty */
+};
+/* Fails on any other parameter. The values last as long as the request. */
+int http_read_query(const struct http_request *request, const struct http_parameter *parameters, size_t count,
+                    struct error *err);
+bool http_accepts_gzip(const struct http_request *request);
+/* Takes over the reply's pieces, and makes its status 304 if the caller already has that text. */
+struct MHD_Response *http_pieces_response(struct MHD_Connection *connection, struct http_reply *reply);

@@ -5,6 +5,7 @@
 #include <microhttpd.h>
 #include <stdio.h>
 
+#include "api/base/clock.h"
 #include "api/protocol.h"
 #include "extender/serve/leader.h"
 
@@ -60,6 +61,7 @@ static const struct route {
     {"POST", "/bind", serve_bind, NEEDS_TO_LEAD, MHD_HTTP_OK, PRIVATE},
     {"POST", "/preempt", serve_preempt, NEEDS_TO_LEAD, MHD_HTTP_BAD_REQUEST, PRIVATE},
     {"GET", "/state", serve_state, NEEDS_CLUSTER, MHD_HTTP_BAD_REQUEST, REPORT},
+    {"GET", "/metrics", serve_metrics, NEEDS_CLUSTER, MHD_HTTP_BAD_REQUEST, PUBLIC},
     {"GET", "/healthz", serve_ok, NEEDS_NOTHING, 0, PUBLIC},
     {"GET", "/readyz", serve_ok, NEEDS_A_LEADER, 0, PUBLIC},
     {"DELETE", PODS_PATH, serve_delete, NEEDS_CLUSTER, MHD_HTTP_NOT_FOUND, PRIVATE},
@@ -136,9 +138,11 @@ static void serve(struct service *service, const struct route *route, struct htt
                   struct http_reply *reply)
 {
     struct error err;
+    int64_t start_ns = clock_ns();
     request.may_see_pods = may_see_pods;
     if (route->serve(service, &request, reply, &err) < 0)
         http_fail(reply, route->error_status, err.text);
+    counters_time_verb(&service->counters, route->path, clock_ns() - start_ns);
 }
 
 void route_verbs(void *context, const struct http_request *request, struct http_reply *reply)

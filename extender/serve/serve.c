@@ -8,6 +8,7 @@
 #include "extender/cluster_file.h"
 #include "extender/commands.h"
 #include "extender/serve/settings.h"
+#include "extender/serve/state_cache.h"
 
 enum {
     MAX_API_CALLS = 32
@@ -91,6 +92,7 @@ int command_serve(int argc, char **argv)
         .device_prefix = settings.device_prefix,
         .cdi_annotations = settings.listeners.webhook.admission.cdi_annotations,
     };
+    service.state_cache = state_cache_create(&service);
     struct error err;
     bool failed = open_cluster(&service, &settings, &err) < 0 || run(&service, &settings, &err) < 0;
     if (failed)
@@ -98,6 +100,7 @@ int command_serve(int argc, char **argv)
     leadership_destroy(service.leadership);
     kube_client_destroy(service.kube);
     buffer_free(&service.ready_scores.reply);
+    state_cache_destroy(service.state_cache);
     ledger_destroy(service.ledger);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "api/kube/client.h"
+#include "api/metrics.h"
 #include "api/pod/holder.h"
 #include "api/protocol.h"
 #include "extender/ledger/ledger.h"
@@ -25,6 +26,8 @@ struct service {
     struct ready_scores ready_scores;
     struct kube_client *kube; /* NULL when serving a file */
     struct leadership *leadership;
+    struct state_cache *state_cache;
+    struct counters counters;
     const char *address, *device_prefix;
     struct holder_settings holders;
     bool shortlist, cdi_annotations;
@@ -60,6 +63,7 @@ static inline enum pod_origin service_origin(const struct service *service)
 typedef int endpoint(struct service *service, const struct http_request *request, struct http_reply *reply,
                      struct error *err);
 endpoint serve_filter, serve_prioritize, serve_bind, serve_preempt, serve_state;
+endpoint serve_metrics;
 
 /* Threads, each given the service. They end once it is stopping and its client is stopped. */
 void *sync_nodes(void *service);

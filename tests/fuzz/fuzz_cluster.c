@@ -1,7 +1,7 @@
 /* A cluster file, in YAML or JSON: its nodes, its pods and their records. Pending pods are then placed, and /state must
  * be well-formed. */
 #include "extender/cluster_file.h"
-#include "extender/serve/service.h"
+#include "extender/serve/state_cache.h"
 #include "tests/fuzz/fuzz.h"
 
 static int place_pod(void *context, const char *kind, const json_t *object, struct error *err)
@@ -32,9 +32,15 @@ static void fuzz(struct span input)
     if (cluster_file_load(service.ledger, file.path, &err) == 0) {
         objects_read(file.path, place_pod, service.ledger, &err);
         struct http_reply reply = {0};
+        service.state_cache = state_cache_create(&service);
         int result = serve_state(&service, &(struct http_request){.may_see_pods = true}, &reply, &err);
-        assert(result == 0 && is_json((struct span){reply.body.data, reply.body.length}));
+        assert(result == 0);
+        for (size_t i = 0; i < reply.pieces->count; i++)
+            buffer_add(&reply.body, reply.pieces->spans[i].iov_base, reply.pieces->spans[i].iov_len);
+        assert(is_json((struct span){reply.body.data, reply.body.length}));
         buffer_free(&reply.body);
+        pieces_destroy(reply.pieces);
+        state_cache_destroy(service.state_cache);
     }
     ledger_destroy(service.ledger);
 }

@@ -33,16 +33,30 @@ static int load_pod(struct ledger *ledger, const json_t *object, struct error *e
     return 0;
 }
 
-static int load_object(void *ledger, const char *kind, const json_t *object, struct error *err)
+struct loader {
+    struct ledger *ledger;
+    json_t *nodes, *pods; /* NULL unless the objects are wanted */
+};
+
+static int load_object(void *context, const char *kind, const json_t *object, struct error *err)
 {
-    if (strcasecmp(kind, "Node") == 0)
-        return load_node(ledger, object, err);
-    return strcasecmp(kind, "Pod") == 0 ? load_pod(ledger, object, err) : 0;
+    const struct loader *loader = context;
+    bool is_node = strcasecmp(kind, "Node") == 0;
+    if (!is_node && strcasecmp(kind, "Pod") != 0)
+        return 0;
+    if (loader->nodes)
+        json_array_append(is_node ? loader->nodes : loader->pods, (json_t *)object);
+    return is_node ? load_node(loader->ledger, object, err) : load_pod(loader->ledger, object, err);
 }
 
 int cluster_file_load(struct ledger *ledger, const char *path, struct error *err)
 {
-    if (objects_read(path, load_object, ledger, err) < 0)
+    return cluster_file_load_keeping(ledger, path, NULL, NULL, err);
+}
+
+int cluster_file_load_keeping(struct ledger *ledger, const char *path, json_t *nodes, json_t *pods, struct error *err)
+{
+    if (objects_read(path, load_object, &(struct loader){ledger, nodes, pods}, err) < 0)
         return -1;
     for (size_t i = 0; i < ledger->cluster.node_count; i++)
         if (ledger->cluster.nodes[i].inventory)

@@ -11,7 +11,9 @@ static const struct {
 } commands[] = {
     {"serve", command_serve, "run the kube-scheduler extender"},
     {"agent", command_agent, "report this machine's GPUs, and who uses them, on its Node"},
-    {"simulate", command_simulate, "compare placement policies on a trace or a built-in workload"},
+    {"status", command_status, "show how much GPU is free, and who has the rest"},
+    {"explain", command_explain, "say why a pod is where it is, or still pending"},
+    {"simulate", command_simulate, "try manifests on a saved cluster, or compare placement policies"},
 };
 
 static void print_help(FILE *out)

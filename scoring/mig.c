@@ -1,9 +1,11 @@
 #include "scoring/mig.h"
 
 #include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 enum {
-    MAX_SHAPES = 6,
+    MAX_SHAPES = MIG_MAX_PROFILES,
 };
 
 struct shape {
@@ -192,4 +194,39 @@ bool mig_layout_is_legal(const struct mig_layout *layout)
 {
     struct mig_layout trial = *layout;
     return mig_arrange(&trial);
+}
+
+static int distance_mib(const struct geometry *geometry, const struct card *card)
+{
+    int gigabytes = 0;
+    for (int i = 0; i < MAX_SHAPES; i++)
+        gigabytes = MAX(gigabytes, geometry->gigabytes[i]);
+    return card->memory_mib ? abs(gigabytes * 1024 - card->memory_mib) : 0;
+}
+
+int mig_card_profiles(const struct card *card, struct mig_profile out[MIG_MAX_PROFILES])
+{
+    const struct geometry *best = NULL;
+    for (const struct geometry *each = geometries; each < geometries + ARRAY_LEN(geometries); each++)
+        if (describes(each, card->model) && (!best || distance_mib(each, card) < distance_mib(best, card)))
+            best = each;
+    int count = 0;
+    for (int i = 0; best && i < MAX_SHAPES; i++) {
+        char text[PROFILE_SIZE];
+        struct mig_name name;
+        snprintf(text, sizeof text, "%dg.%dgb", best->family->shapes[i].compute_slices, best->gigabytes[i]);
+        if (mig_name_parse(text, &name))
+            out[count++] = mig_profile_of(card->model, &name);
+    }
+    return count;
+}
+
+struct mig_layout mig_fill(const struct mig_profile *profile)
+{
+    struct mig_layout layout = {.count = MIG_MAX_INSTANCES};
+    for (int i = 0; i < layout.count; i++)
+        layout.instances[i] = (struct mig_instance){profile, MIG_ANY_START};
+    while (!mig_arrange(&layout))
+        layout.count--;
+    return layout;
 }

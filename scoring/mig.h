@@ -6,6 +6,7 @@ enum {
     MIG_MAX_INSTANCES = 7, /* on one card */
     MIG_POSITIONS = 16,    /* starts are below this; the tables use 4, 8 or 12 of them */
     MIG_ANY_START = -1,
+    MIG_MAX_PROFILES = 6, /* plain ones, of one model */
 };
 
 struct mig_name {
@@ -46,3 +47,9 @@ struct mig_layout {
 /* Gives a legal start to each instance that has none. False, with nothing changed, if no card can hold them all. */
 bool mig_arrange(struct mig_layout *layout);
 bool mig_layout_is_legal(const struct mig_layout *layout);
+
+/* The plain profiles of a card, smallest first; none for a model that is not in the tables. Its memory tells apart
+ * models that share a name. */
+int mig_card_profiles(const struct card *card, struct mig_profile out[MIG_MAX_PROFILES]);
+/* As many instances of the profile as one card holds, each at a legal start. */
+struct mig_layout mig_fill(const struct mig_profile *profile);

@@ -73,6 +73,11 @@ const struct kube_server *kube_client_server(const struct kube_client *client)
     return &client->server;
 }
 
+const char *kube_client_namespace(const struct kube_client *client)
+{
+    return client->server.config.namespace;
+}
+
 static struct kube_connection *take_turn(struct kube_client *client, int64_t deadline_ms, struct error *err)
 {
     const struct stop *stop = &client->server.stop;

@@ -12,6 +12,8 @@ struct kube_client *kube_client_create(const char *kubeconfig_path, int max_call
 /* Makes running and later calls, waits and watches end promptly. */
 void kube_client_stop(struct kube_client *client);
 void kube_client_destroy(struct kube_client *client); /* accepts NULL */
+/* The namespace of the kubeconfig's context, or NULL. */
+const char *kube_client_namespace(const struct kube_client *client);
 
 struct kube_call {
     const char *method; /* PATCH is a JSON merge patch */

@@ -308,6 +308,7 @@ static int read_current_context(struct loader *loader, const json_t *root)
     if (find_named(loader, root, "context", root, "current-context", &context) < 0)
         return -1;
     if (find_named(loader, root, "cluster", context, "cluster", &cluster) < 0 ||
+        read_text(loader, context, "namespace", &loader->config->namespace) < 0 ||
         read_text(loader, context, "user", &user_name) < 0 ||
         (user_name && find_named(loader, root, "user", context, "user", &user) < 0))
         return error_wrap(loader->err, "context \"%s\"", tree_text(root, "current-context"));

@@ -24,6 +24,7 @@ struct kube_config {
     const char *url;       /* with no final slash, and with any tls-server-name as its host */
     const char *real_host; /* "host:port" to connect to, when that is not the URL's */
     const char *proxy_url; /* "" for none, NULL to follow the environment */
+    const char *namespace; /* of the kubeconfig's context */
     bool skip_verification;
     struct kube_pem authority, certificate, key;
     const char *token, *token_path; /* the file wins */

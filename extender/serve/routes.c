@@ -62,6 +62,7 @@ static const struct route {
     {"POST", "/preempt", serve_preempt, NEEDS_TO_LEAD, MHD_HTTP_BAD_REQUEST, PRIVATE},
     {"GET", "/state", serve_state, NEEDS_CLUSTER, MHD_HTTP_BAD_REQUEST, REPORT},
     {"GET", "/metrics", serve_metrics, NEEDS_CLUSTER, MHD_HTTP_BAD_REQUEST, PUBLIC},
+    {"GET", "/explain", serve_explain, NEEDS_CLUSTER, MHD_HTTP_BAD_REQUEST, REPORT},
     {"GET", "/healthz", serve_ok, NEEDS_NOTHING, 0, PUBLIC},
     {"GET", "/readyz", serve_ok, NEEDS_A_LEADER, 0, PUBLIC},
     {"DELETE", PODS_PATH, serve_delete, NEEDS_CLUSTER, MHD_HTTP_NOT_FOUND, PRIVATE},

@@ -63,7 +63,7 @@ static inline enum pod_origin service_origin(const struct service *service)
 typedef int endpoint(struct service *service, const struct http_request *request, struct http_reply *reply,
                      struct error *err);
 endpoint serve_filter, serve_prioritize, serve_bind, serve_preempt, serve_state;
-endpoint serve_metrics;
+endpoint serve_metrics, serve_explain;
 
 /* Threads, each given the service. They end once it is stopping and its client is stopped. */
 void *sync_nodes(void *service);

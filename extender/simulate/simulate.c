@@ -7,6 +7,7 @@
 #include "extender/options.h"
 #include "extender/simulate/files.h"
 #include "extender/simulate/report.h"
+#include "extender/whatif/whatif.h"
 
 #define POLICY_LIST "pack,best-fit,spread,stock"
 #define FILLING_LOADS "100,130"
@@ -16,12 +17,15 @@ struct settings {
     const char *nodes, *pods, *workload, *size;
     const char *policies, *loads, *seeds, *seed, *departures;
     const char *json, *svg, *export;
+    const char *cluster, *manifests;
 };
 
 static struct settings read_settings(int argc, char **argv)
 {
     struct settings settings = {.policies = POLICY_LIST, .seeds = "10", .seed = "1"};
     const struct option_spec options[] = {
+        {"cluster", "FILE", &settings.cluster, "what-if: a saved cluster (kubectl get nodes,pods -A -o json)", 0},
+        {"filename", "FILE", &settings.manifests, "what-if: the Pods, Deployments, StatefulSets and Jobs to try", 'f'},
         {"workload", "NAME", &settings.workload, "a built-in workload: " WORKLOAD_NAMES " (default: llm)", 0},
         {"nodes", "FILE", &settings.nodes, "a trace's nodes, as CSV: cpu_milli, memory_mib, gpu, model", 0},
         {"pods", "FILE", &settings.pods, "its pods: cpu_milli, memory_mib, num_gpu, gpu_milli, gpu_spec", 0},
@@ -36,10 +40,15 @@ static struct settings read_settings(int argc, char **argv)
         {"svg", "FILE", &settings.svg, "draw the allocation curves", 0},
         {"export", "DIR", &settings.export, "write the first seed's cluster.json and pods.json", 0},
     };
-    const struct command_spec command = {"simulate", NULL,
-                                         "Compares placement policies on a trace or a built-in workload.", options,
-                                         ARRAY_LEN(options)};
+    const struct command_spec command = {
+        "simulate", NULL, "Tries manifests on a saved cluster, or compares placement policies on a workload.", options,
+        ARRAY_LEN(options)};
     options_parse(&command, argc, argv);
+    if (!settings.cluster != !settings.manifests)
+        usage_error("a what-if needs both --cluster and -f");
+    if (settings.cluster && (settings.nodes || settings.pods || settings.workload || settings.size || settings.loads ||
+                             settings.departures || settings.svg || settings.export))
+        usage_error("only --policy and --json go with --cluster and -f");
     if (!settings.nodes != !settings.pods)
         usage_error("a trace needs both --nodes and --pods");
     if (settings.nodes && settings.workload)
@@ -131,6 +140,10 @@ static int compare_policies(const struct settings *settings, struct error *err)
 int command_simulate(int argc, char **argv)
 {
     struct settings settings = read_settings(argc, argv);
+    if (settings.cluster) {
+        const char *policy = strcmp(settings.policies, POLICY_LIST) == 0 ? DEFAULT_POLICY : settings.policies;
+        return whatif_run(settings.cluster, settings.manifests, policy, settings.json);
+    }
     struct error err;
     if (compare_policies(&settings, &err) == 0)
         return EXIT_SUCCESS;

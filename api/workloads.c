@@ -88,6 +88,9 @@ static int read_object(void *context, const char *kind, const json_t *object, st
 {
     struct reader *reader = context;
     if (!makes_pods(kind)) {
+        /* To pass over a misspelt kind would be to report that everything fits. */
+        if (tree_get(object, "spec", "containers") || tree_get(object, "spec", "template", "spec", "containers"))
+            return error_set(err, "kind must be Pod, Deployment, StatefulSet, ReplicaSet, Job or CronJob");
         json_array_append_new(reader->skipped, json_string(kind));
         return 0;
     }

@@ -201,6 +201,7 @@ def test_the_plugin_asks_the_leader_in_the_kubeconfigs_namespace(plugin):
     text = plugin(found, "status").stdout
     assert "gpu-7" in text
     assert "big" not in text
+    assert "user-" not in plugin(found, "status", "--json").stdout
 
 
 def test_the_plugin_does_not_guess_between_namespaces(plugin):

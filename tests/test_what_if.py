@@ -171,6 +171,7 @@ def test_an_invalid_pod_does_not_fit(outcome):
         (workload("Deployment", pod("p"), replicas=10**9), "limit of 100000 pods"),
         (workload("Deployment", {}), "spec.template.spec.containers"),
         (pod("p", nodeSelector={"gpu": True}), "put it in quotes"),
+        (workload("Jobs", pod("p")), "(Jobs): kind must be Pod, Deployment"),
         ({"kind": "Service"}, "there is no Pod"),
     ],
 )

@@ -6,7 +6,7 @@
 #include "extender/commands.h"
 #include "extender/inspect/source.h"
 #include "extender/inspect/terminal.h"
-#include "extender/serve/service.h"
+#include "extender/serve/state_cache.h"
 
 static long long number(const json_t *object, const char *key)
 {
@@ -119,12 +119,15 @@ static void print_state(const json_t *state)
 static json_t *state_of_file(const struct source *source, struct error *err)
 {
     struct service service = {.lock = PTHREAD_MUTEX_INITIALIZER, .ledger = source->ledger};
+    service.state_cache = state_cache_create(&service);
     struct http_reply reply = {0};
-    json_t *state = NULL;
-    if (serve_state(&service, &(struct http_request){.may_see_pods = true}, &reply, err) == 0)
-        state = span_parse((struct span){reply.body.data, reply.body.length}, err);
-    buffer_free(&reply.body);
-    return state;
+    int result = serve_state(&service, &(struct http_request){.may_see_pods = true}, &reply, err);
+    AUTO_BUFFER text = {0};
+    for (size_t i = 0; reply.pieces && i < reply.pieces->count; i++)
+        buffer_add(&text, reply.pieces->spans[i].iov_base, reply.pieces->spans[i].iov_len);
+    pieces_destroy(reply.pieces);
+    state_cache_destroy(service.state_cache);
+    return result < 0 ? NULL : span_parse((struct span){text.data, text.length}, err);
 }
 
 int command_status(int argc, char **argv)

@@ -1,5 +1,4 @@
 /* /explain. A UID cannot be guessed, so whoever gives one has read the pod, and may be told about that pod alone. */
-#include <microhttpd.h>
 #include <stdlib.h>
 
 #include "api/json/tree.h"
@@ -9,11 +8,6 @@
 enum {
     POD_TIMEOUT_MS = 3000
 };
-
-static const char *parameter(const struct http_request *request, const char *name)
-{
-    return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
-}
 
 /* The ledger does not keep kube-scheduler's message. The answer stands without it. */
 static void fetch_message(struct service *service, json_t *verdict, const char *namespace, const char *name)
@@ -29,8 +23,10 @@ static void fetch_message(struct service *service, json_t *verdict, const char *
 int serve_explain(struct service *service, const struct http_request *request, struct http_reply *reply,
                   struct error *err)
 {
-    const char *uid = parameter(request, "uid"), *name = parameter(request, "name");
-    const char *namespace = parameter(request, "namespace");
+    const char *uid = NULL, *namespace = NULL, *name = NULL;
+    const struct http_parameter parameters[] = {{"uid", &uid}, {"namespace", &namespace}, {"name", &name}};
+    if (http_read_query(request, parameters, ARRAY_LEN(parameters), err) < 0)
+        return -1;
     if (uid ? name || namespace : !name || !namespace)
         return error_set(err, "give either uid, or namespace and name");
     /* A pod typed by hand has namespace/name for its UID. */

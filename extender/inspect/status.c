@@ -79,7 +79,8 @@ static json_t *node_row(const json_t *node)
     }
     const char *state = json_is_true(tree_get(node, "schedulable")) ? "ready" : "unschedulable";
     return json_pack("[sossso]", tree_text(node, "name"), count_cell((long long)json_array_size(cards)), mode_list.data,
-                     memory_mib ? amount_of_mib(memory_mib).text : "?", memory_mib ? amount_of_mib(free_mib).text : "?",
+                     memory_mib ? amount_of_mib(memory_mib).text : "?",
+                     memory_mib || free_mib ? amount_of_mib(free_mib).text : "?",
                      unhealthy ? json_sprintf("%s, %lld unhealthy", state, unhealthy) : json_string(state));
 }
 

@@ -11,7 +11,8 @@
 enum {
     MAX_MOVES = 4,
     MAX_DESTINATIONS = 4, /* tried for one pod, when those that follow it find no room */
-    MAX_STEPS = 20000000,
+    MAX_STEPS = 20000000, /* each is one fit or booking */
+    SELECTOR_STEPS = 20,
 };
 
 struct mover {
@@ -116,7 +117,10 @@ static bool rehouse(struct search *search, size_t next, const struct overlay *ea
         const struct node *node = current(search, earlier, i);
         struct placement placement;
         search->steps_left--;
-        if (!place(&mover->demand->request, node, &placement) || !node_admits(search->objects[i], mover->pod))
+        if (!place(&mover->demand->request, node, &placement))
+            continue;
+        search->steps_left -= SELECTOR_STEPS;
+        if (!node_admits(search->objects[i], mover->pod))
             continue;
         tried++;
         struct overlay overlay = {.node = i, .earlier = earlier};

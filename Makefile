@@ -96,6 +96,9 @@ $(POD_RESOURCES).c: agent/pod_resources.proto | needs-build
 $(POD_RESOURCES).o: $(POD_RESOURCES).c $(BUILD)/flags
 	$(COMPILE) -c $< -o $@
 
+# The compiler does not list what the assembler includes.
+$(BUILD)/extender/serve/dashboard.o: $(wildcard extender/dashboard/*.*)
+
 $(BUILD)/agent/kubelet.o: $(POD_RESOURCES).c
 
 # Never sanitized, so that any build of gpupack can load it.
@@ -195,6 +198,7 @@ lint: $(SOURCES:%.c=$(BUILD)/%.tidy) needs-lint
 	$(WITH_TOOLS) ruff check --quiet
 	$(WITH_TOOLS) ruff format --quiet --diff
 	shellcheck $(SHELL_SCRIPTS)
+	npm run --silent lint
 	echo "The linters found nothing."
 
 # clang-tidy counts the warnings that it hid in system headers, so its output is shown only on failure.

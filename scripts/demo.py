@@ -6,30 +6,38 @@ import socket
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tests.support.client import Json
 from tests.support.gpupack import Gpupack, refusals
-from tests.support.objects import name_of, pod, share
+from tests.support.objects import Limits, name_of, pod, share
 from tests.support.process import ROOT
 
 CLUSTER = "deploy/examples/cluster.yaml"
 ONE_GPU = {"nvidia.com/gpu": 1}
 ISOLATION, MODELS = "gpupack.io/isolation", "gpupack.io/models"
+
+
+def team_pod(namespace: str, name: str, limits: Limits, annotations: Mapping[str, str] | None = None) -> Json:
+    item = pod(name, limits, annotations)
+    item["metadata"]["namespace"] = namespace
+    return item
+
+
 PODS = [
-    pod("training", {"nvidia.com/gpu": 4}, {MODELS: "H100"}),
-    pod("notebook", ONE_GPU, {MODELS: "T4"}),
-    pod("transcoder", ONE_GPU, {MODELS: "L4"}),
-    pod("speech", ONE_GPU, {MODELS: "A100", "gpupack.io/min-memory": "8Gi"}),
-    pod("tenant-a", ONE_GPU, {MODELS: "A100", ISOLATION: "hardware"}),
-    pod("tenant-b", {"nvidia.com/mig-3g.40gb": 1}),
-    pod("embedder", share("4Gi"), {MODELS: "T4"}),
-    pod("reranker", share("6Gi", compute=25), {MODELS: "T4"}),
-    pod("chat", share("48Gi")),
-    pod("tenant-c", share("8Gi"), {ISOLATION: "hardware"}),
-    pod("fine-tune", share(gpus=1)),
-    pod("too-big", share("200Gi")),
+    team_pod("research", "training", {"nvidia.com/gpu": 4}, {MODELS: "H100"}),
+    team_pod("research", "notebook", ONE_GPU, {MODELS: "T4"}),
+    team_pod("media", "transcoder", ONE_GPU, {MODELS: "L4"}),
+    team_pod("media", "speech", ONE_GPU, {MODELS: "A100", "gpupack.io/min-memory": "8Gi"}),
+    team_pod("customers", "tenant-a", ONE_GPU, {MODELS: "A100", ISOLATION: "hardware"}),
+    team_pod("customers", "tenant-b", {"nvidia.com/mig-3g.40gb": 1}),
+    team_pod("search", "embedder", share("4Gi"), {MODELS: "T4"}),
+    team_pod("search", "reranker", share("6Gi", compute=25), {MODELS: "T4"}),
+    team_pod("assistant", "chat", share("48Gi")),
+    team_pod("customers", "tenant-c", share("8Gi"), {ISOLATION: "hardware"}),
+    team_pod("research", "fine-tune", share(gpus=1)),
+    team_pod("research", "too-big", share("200Gi")),
 ]
 
 
@@ -94,7 +102,7 @@ def main() -> None:
         place_pods(gpupack)
         if sys.stdin.isatty():
             with contextlib.suppress(KeyboardInterrupt):
-                print(f"\nServing http://127.0.0.1:{gpupack.port}/state until you press Ctrl-C.", flush=True)
+                print(f"\nThe dashboard is at http://127.0.0.1:{gpupack.port}/ until you press Ctrl-C.", flush=True)
                 status = gpupack.popen.wait()
                 sys.exit(f"gpupack exited with status {status}:\n{gpupack.output()}" if status else None)
 

@@ -71,6 +71,13 @@ from_conda_forge() {
     quietly micromamba "$verb" --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${packages[@]}"
 }
 
+from_npm() {
+    [[ package-lock.json -nt node_modules/.package-lock.json ]] || return 0
+    take_turn
+    echo "Installing eslint and typescript into node_modules"
+    quietly npm ci --ignore-scripts --no-audit --no-fund
+}
+
 case ${1:-} in
 build)
     from_debian <<END
@@ -101,6 +108,9 @@ python3-grpcio module grpc
 python3-jsonschema module jsonschema
 prometheus program prometheus
 openssl program openssl
+chromium program chromium
+chromium-driver program chromedriver
+python3-selenium module selenium
 END
     # The tests that need these are skipped without them, except in CI.
     if ! { from_conda_forge <<END && from_debian <<<"etcd-server program etcd"; }; then
@@ -133,8 +143,10 @@ lint)
 clang-format program clang-format
 clang-tidy program clang-tidy
 shellcheck program shellcheck
+npm program npm
 END
     from_conda_forge <<<"ruff=0.16 program ruff"
+    from_npm
     ;;
 *)
     echo "usage: $0 build|run|unit|test|chart|fuzz|lint|deb" >&2

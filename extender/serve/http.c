@@ -73,6 +73,8 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct http
         MHD_add_response_header(response, "Allow", reply->allow);
     if (reply->status == MHD_HTTP_UNAUTHORIZED)
         MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+    if (reply->security_policy)
+        MHD_add_response_header(response, "Content-Security-Policy", reply->security_policy);
     if (reply->status == MHD_HTTP_TOO_MANY_REQUESTS)
         MHD_add_response_header(response, "Retry-After", "1");
     if (reply->close)

@@ -21,7 +21,8 @@ struct http_reply {
     const char *allow; /* for a 405 */
     bool close;        /* ends the connection */
     struct buffer body;
-    struct pieces *pieces; /* in place of the body; is sent with an ETag, and then destroyed */
+    struct pieces *pieces;       /* in place of the body; is sent with an ETag, and then destroyed */
+    const char *security_policy; /* for a web page */
 };
 
 typedef void http_handler(void *context, const struct http_request *request, struct http_reply *reply);

@@ -65,6 +65,10 @@ static const struct route {
     {"GET", "/explain", serve_explain, NEEDS_CLUSTER, MHD_HTTP_BAD_REQUEST, REPORT},
     {"GET", "/healthz", serve_ok, NEEDS_NOTHING, 0, PUBLIC},
     {"GET", "/readyz", serve_ok, NEEDS_A_LEADER, 0, PUBLIC},
+    {"GET", "/", serve_dashboard, NEEDS_NOTHING, MHD_HTTP_NOT_FOUND, PUBLIC},
+    {"GET", "/icon.svg", serve_dashboard, NEEDS_NOTHING, MHD_HTTP_NOT_FOUND, PUBLIC},
+    {"GET", "/dashboard.css", serve_dashboard, NEEDS_NOTHING, MHD_HTTP_NOT_FOUND, PUBLIC},
+    {"GET", "/dashboard.js", serve_dashboard, NEEDS_NOTHING, MHD_HTTP_NOT_FOUND, PUBLIC},
     {"DELETE", PODS_PATH, serve_delete, NEEDS_CLUSTER, MHD_HTTP_NOT_FOUND, PRIVATE},
 };
 

@@ -64,6 +64,7 @@ typedef int endpoint(struct service *service, const struct http_request *request
                      struct error *err);
 endpoint serve_filter, serve_prioritize, serve_bind, serve_preempt, serve_state;
 endpoint serve_metrics, serve_explain;
+endpoint serve_dashboard;
 
 /* Threads, each given the service. They end once it is stopping and its client is stopped. */
 void *sync_nodes(void *service);

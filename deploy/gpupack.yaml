@@ -4,6 +4,19 @@ kind: Namespace
 metadata:
   name: gpupack
 ---
+# Source: gpupack/templates/holders.yaml
+# These stay when borrowing is turned off, for the holders that still have sharers.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: gpupack-holder
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: holder
+description: Pods that hold a card for its sharers. Only the system's own classes are higher.
+value: 1000000000
+preemptionPolicy: Never
+---
 # Source: gpupack/templates/deployment.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -20,6 +33,32 @@ spec:
     matchLabels:
       app.kubernetes.io/name: gpupack
       app.kubernetes.io/component: scheduler
+---
+# Source: gpupack/templates/holders.yaml
+# A budget that is never met, so a drain waits until gpupack deletes the holder after its last sharer.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gpupack-holders
+  namespace: "gpupack"
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: holder
+spec:
+  # Pods with no workload controller can have only a whole number here, and no maxUnavailable.
+  minAvailable: 1000000
+  selector:
+    matchLabels: {internal.gpupack.io/holder: "true"}
+---
+# Source: gpupack/templates/agent-access.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpupack-agent
+  namespace: "gpupack"
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: agent
 ---
 # Source: gpupack/templates/rbac.yaml
 apiVersion: v1
@@ -110,6 +149,17 @@ data:
           - name: ImageLocality
       schedulerName: gpupack
 ---
+# Source: gpupack/templates/agent-access.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpupack-agent
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: agent
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+---
 # Source: gpupack/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -127,6 +177,9 @@ rules:
   # Preemption
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  # Borrowing: a holder belongs to its Node, and a lost one's sharers are deleted
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Who may see pod names in /state
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
@@ -135,6 +188,18 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [gpupack]
     verbs: [get, patch]
+---
+# Source: gpupack/templates/agent-access.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpupack-agent
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: agent
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpupack-agent}
+subjects:
+  - {kind: ServiceAccount, name: gpupack-agent, namespace: "gpupack"}
 ---
 # Source: gpupack/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -188,6 +253,8 @@ rules:
     resourceNames: [gpupack, gpupack-scheduler]
     verbs: [get, update]
   - {apiGroups: [""], resources: [secrets], resourceNames: [gpupack-webhook], verbs: [get, patch]}
+  # Holders
+  - {apiGroups: [""], resources: [pods], verbs: [create, deletecollection]}
 ---
 # Source: gpupack/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -218,6 +285,78 @@ spec:
   ports:
     - {name: status, port: 80, targetPort: status}
     - {name: webhook, port: 443, targetPort: webhook}
+---
+# Source: gpupack/templates/agent.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: gpupack-agent
+  namespace: "gpupack"
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: agent
+spec:
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpupack
+      app.kubernetes.io/component: agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gpupack
+        app.kubernetes.io/component: agent
+    spec:
+      serviceAccountName: gpupack-agent
+      # The driver names processes by the host's IDs.
+      hostPID: true
+      runtimeClassName: "nvidia"
+      tolerations: [{operator: Exists}]
+      nodeSelector: {kubernetes.io/os: linux}
+      # It stays through a MIG change, and lets go of the driver by itself.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: "nvidia.com/gpu.present", operator: Exists}
+                  - {key: "nvidia.com/gpu.present", operator: NotIn, values: ["false"]}
+              - matchExpressions:
+                  - {key: "nvidia.com/gpu.count", operator: Exists}
+                  - {key: "nvidia.com/gpu.count", operator: NotIn, values: ["false"]}
+              - matchExpressions:
+                  - {key: "cloud.google.com/gke-accelerator", operator: Exists}
+                  - {key: "cloud.google.com/gke-accelerator", operator: NotIn, values: ["false"]}
+      containers:
+        - name: agent
+          image: "registry.invalid/gpupack:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [agent]
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            # NVIDIA's runtime adds the driver's library and every card, and the kubelet counts none as taken.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: "runtime.nvidia.com/gpu=all"}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
+          volumeMounts:
+            - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+          resources:
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          securityContext:
+            # Only root may open the kubelet's socket.
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            # For reading MIG slices.
+            capabilities: {drop: [ALL], add: [SYS_ADMIN]}
+            seccompProfile: {type: RuntimeDefault}
+      volumes:
+        # The folder, since the kubelet replaces its socket.
+        - name: pod-resources
+          hostPath: {path: "/var/lib/kubelet/pod-resources", type: Directory}
 ---
 # Source: gpupack/templates/deployment.yaml
 apiVersion: apps/v1
@@ -274,6 +413,9 @@ spec:
             - --runtime-class=nvidia
             - --device-prefix=runtime.nvidia.com/gpu=
             - --tolerations=nvidia.com/gpu
+            - --holder-namespace=gpupack
+            - --holder-image=registry.k8s.io/pause:3.10
+            - --holder-priority-class=gpupack-holder
           ports:
             - {name: status, containerPort: 8080}
             - {name: webhook, containerPort: 8443}
@@ -416,6 +558,47 @@ spec:
           namespaces: ["gpupack"]
           verbs: [get, create, update]
 ---
+# Source: gpupack/templates/agent-access.yaml
+# RBAC cannot say "its own Node", but a pod's token names the node that the pod runs on.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpupack-agent
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: agent
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+  matchConditions:
+    - name: by-the-agent
+      expression: request.userInfo.username == 'system:serviceaccount:gpupack:gpupack-agent'
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+    - name: changed
+      expression: |-
+        variables.after.filter(key, !(key in variables.before) || variables.before[key] != variables.after[key]) +
+        variables.before.filter(key, !(key in variables.after))
+  validations:
+    - expression: |-
+        object.metadata.name in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+      reason: Forbidden
+      message: the agent may change only the Node that it runs on
+    - expression: |-
+        variables.changed.all(key, key in ['gpupack.io/inventory', 'internal.gpupack.io/report']) &&
+        object.spec == oldObject.spec &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?generateName == oldObject.metadata.?generateName
+      reason: Forbidden
+      message: the agent may change only its two annotations
+---
 # Source: gpupack/templates/annotation-policy.yaml
 # A pod's annotations are the only record of its booking. The API server guards them itself, so that gpupack's
 # absence blocks no update.
@@ -445,15 +628,33 @@ spec:
       expression: |-
         variables.after.filter(key, !(key in variables.before) || variables.before[key] != variables.after[key]) +
         variables.before.filter(key, !(key in variables.after))
+    - name: asksForShare
+      expression: |-
+        (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).exists(c,
+          c.?resources.?limits.orValue({}).exists(name, name.matches('^gpupack[.]io/')) ||
+          c.?resources.?requests.orValue({}).exists(name, name.matches('^gpupack[.]io/')))
     - name: guarded
       expression: |-
         variables.changed.filter(key, key == 'gpupack.io/allocation' ||
-          key.matches('^(devices|memory-mib|memory-fraction|internal)[.]gpupack[.]io/'))
+          key.matches('^(devices|memory-mib|memory-fraction|internal)[.]gpupack[.]io/') ||
+          key.startsWith('nvidia.cdi.k8s.io/container.') && variables.asksForShare)
   validations:
     - expression: size(variables.guarded) == 0
       reason: Forbidden
       messageExpression: |-
         'only gpupack may write the annotation ' + variables.guarded[0] + '; for other devices, replace the pod'
+---
+# Source: gpupack/templates/agent-access.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpupack-agent
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: agent
+spec:
+  policyName: gpupack-agent
+  validationActions: [Deny]
 ---
 # Source: gpupack/templates/annotation-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1

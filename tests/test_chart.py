@@ -7,11 +7,12 @@ import subprocess
 import pytest
 import yaml
 
+from tests.support.agent import REPORT
 from tests.support.chart import CHART, ChartError, render
 from tests.support.client import HttpError
 from tests.support.gpupack import gpupack_binary
 from tests.support.kube_api import path_of
-from tests.support.objects import name_of, pod
+from tests.support.objects import INVENTORY, name_of, node, pod, share
 from tests.support.process import ROOT, find_program, version_of, wait_until
 
 pytestmark = pytest.mark.usefixtures("helm")
@@ -37,8 +38,8 @@ def helm():
         give_up("needs helm")
 
 
-def only(items, kind):
-    (item,) = (each for each in items if each["kind"] == kind)
+def only(items, kind, name=None):
+    (item,) = (each for each in items if each["kind"] == kind and name in (None, name_of(each)))
     return item
 
 
@@ -94,6 +95,30 @@ def test_settings_reach_the_pod():
     } <= set(containers(items)["gpupack"]["args"])
 
 
+def test_borrowing_can_be_turned_off_and_then_gpupack_creates_no_pod():
+    def facts(enabled):
+        items = render({"borrowing.enabled": enabled})
+        rules = only(items, "Role")["rules"] + only(items, "ClusterRole", "gpupack")["rules"]
+        creates = any("pods" in rule["resources"] and "create" in rule["verbs"] for rule in rules)
+        return "--no-borrowing" in containers(items)["gpupack"]["args"], creates
+
+    assert [facts(True), facts(False)] == [(False, True), (True, False)]
+
+
+def test_the_agent_gets_every_card_as_other_pods_get_theirs_but_takes_none():
+    def facts(values):
+        template = only(render(values), "DaemonSet")["spec"]["template"]
+        (agent,) = template["spec"]["containers"]
+        assert "nvidia.com" not in str(agent["resources"])
+        visible = next(each["value"] for each in agent["env"] if each["name"] == "NVIDIA_VISIBLE_DEVICES")
+        return template["spec"].get("runtimeClassName"), visible, template["metadata"].get("annotations")
+
+    assert facts({}) == ("nvidia", "runtime.nvidia.com/gpu=all", None)
+    nri = {"devices.runtimeClass": "", "devices.prefix": "a.b/gpu=", "devices.cdiAnnotations": True}
+    assert facts(nri) == (None, "a.b/gpu=all", {"nvidia.cdi.k8s.io/container.agent": "a.b/gpu=all"})
+    assert "gpupack-agent" not in map(name_of, render({"agent.enabled": False}))
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [
@@ -102,6 +127,8 @@ def test_settings_reach_the_pod():
         ({"devices.prefix": "nvidia.com/gpu"}, "devices.prefix"),
         ({"devices.prefix": "", "devices.cdiAnnotations": True}, "needs a CDI kind in devices.prefix"),
         ({"scheduler.name": "default-scheduler"}, "scheduler.name"),
+        ({"agent.nodeLabels": []}, "agent.nodeLabels"),
+        ({"borrowing.holderImage": ""}, "borrowing.holderImage"),
         ({"replicas": 0}, "replicas"),
     ],
 )
@@ -119,6 +146,16 @@ def annotate(api, item, annotations, subresource=""):
     return ""
 
 
+def apply_policy(api, cleanup, name, is_enforced):
+    # The API server takes a moment to notice a policy's coming or going.
+    cleanup.callback(wait_until, lambda: not is_enforced(), "the policy to go")
+    items = render()
+    for kind, path in POLICY_PATHS.items():
+        api.call("POST", path, only(items, kind, name))
+        cleanup.callback(api.call, "DELETE", f"{path}/{name}")
+    wait_until(is_enforced, "the policy to apply")
+
+
 @pytest.fixture
 def guarded_pod(api, cleanup):
     """A pod with all of gpupack's annotations, under the chart's policy."""
@@ -129,12 +166,7 @@ def guarded_pod(api, cleanup):
     def is_enforced():
         return annotate(api, probe, {GUARDED[0]: next(values)})
 
-    # The API server takes a moment to notice a policy's coming or going.
-    cleanup.callback(wait_until, lambda: not is_enforced(), "the policy to go")
-    items = render()
-    for kind, path in POLICY_PATHS.items():
-        cleanup.callback(api.call, "DELETE", f"{path}/{name_of(api.call('POST', path, only(items, kind)))}")
-    wait_until(is_enforced, "the policy to apply")
+    apply_policy(api, cleanup, "gpupack-annotations", is_enforced)
     return item
 
 
@@ -154,6 +186,45 @@ def test_the_policy_blocks_no_other_update(api, guarded_pod):
         assert annotate(api, item, {f"note-{number}": "" for number in range(5000)}) == ""
         assert api.patch(item, {"metadata": {"labels": {"a": "b"}}})["metadata"]["labels"] == {"a": "b"}
         assert api.patch(item, {"status": {"phase": "Running"}}, "status")["status"]["phase"] == "Running"
+
+
+def test_the_nri_annotation_is_guarded_only_on_pods_with_shares(api, guarded_pod):
+    key = "nvidia.cdi.k8s.io/container.main"
+    assert f"only gpupack may write the annotation {key}" in annotate(
+        api, api.create(pod("s", share("1Gi"))), {key: "1"}
+    )
+    assert annotate(api, guarded_pod, {key: "1"}) == ""
+
+
+def test_the_agent_can_change_only_its_two_annotations_on_its_own_node(api, cleanup):
+    own, other = (api.create(node(name, {"a": "b"})) for name in ("own", "other"))
+    assert annotate(api, own, {"note": "1"}) == ""
+
+    def refusal(item, change, runs_on="own"):
+        headers = {
+            "Content-Type": "application/merge-patch+json",
+            "Impersonate-User": "system:serviceaccount:gpupack:gpupack-agent",
+            "Impersonate-Group": "system:masters",
+            **({"Impersonate-Extra-authentication.kubernetes.io%2Fnode-name": runs_on} if runs_on else {}),
+        }
+        reply = api.send("PATCH", path_of(item), change, headers)
+        return "" if reply.status == 200 else str(reply.body)
+
+    ours = {"metadata": {"annotations": {INVENTORY: "{}", REPORT: "{}"}}}
+    apply_policy(api, cleanup, "gpupack-agent", lambda: refusal(other, ours))
+    assert refusal(own, ours) == ""
+    assert "only the Node that it runs on" in refusal(other, ours)
+    assert "only the Node that it runs on" in refusal(own, ours, runs_on=None)
+    for change in (
+        {"spec": {"unschedulable": True}},
+        {"metadata": {"annotations": {"note": None}}},
+        {"metadata": {"annotations": {"gpupack.io/clear-faults": "1"}}},
+        {"metadata": {"labels": {"a": "c"}}},
+        {"metadata": {"finalizers": ["a.b/c"]}},
+        {"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "x", "uid": "1"}]}},
+    ):
+        assert "only its two annotations" in refusal(own, change)
+    assert annotate(api, other, {"note": "1"}) == ""
 
 
 def test_only_the_account_of_the_release_is_exempt(api, guarded_pod):

@@ -36,7 +36,30 @@ scheduler:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
 
-# Where gpupack's own pods run.
+agent:
+  enabled: true
+  # It runs on each node that has one of these labels, with any value but "false".
+  nodeLabels:
+    - nvidia.com/gpu.present
+    - nvidia.com/gpu.count
+    - cloud.google.com/gke-accelerator
+  # The host's folder with the kubelet's pod-resources socket.
+  podResources: /var/lib/kubelet/pod-resources
+  # The host's folder with libnvidia-ml.so.1, where no runtime adds it. GKE has /home/kubernetes/bin/nvidia/lib64.
+  driverLibraries: ""
+  # For nodes whose runtime does not give it the devices.
+  privileged: false
+  priorityClassName: ""
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+
+# Fractions on nodes that NVIDIA's device plugin serves. It needs the agent.
+borrowing:
+  enabled: true
+  # Must do nothing for ever, and be readable without a pull secret.
+  holderImage: registry.k8s.io/pause:3.10
+
+# Where the scheduler's pods run.
 replicas: 2
 nodeSelector: {}
 tolerations: []

@@ -87,11 +87,14 @@ class NodeCluster(Process):
         log = wait_until(lambda: self.kubectl("logs", pod, "--container", container), f"{pod} to print", TIMEOUT_S)
         return log.splitlines()[0]
 
+    def audit(self) -> list[Json]:
+        """The API server's records of service accounts' requests, and of each pod's creation."""
+        return [json.loads(line) for line in (self.directory / "audit.jsonl").read_text().split("\n")[:-1]]
+
     def requests_by(self, namespace: str) -> list[Json]:
         """The API server's audit records for that namespace's service accounts."""
-        lines = (self.directory / "audit.jsonl").read_text().split("\n")[:-1]
         prefix = f"system:serviceaccount:{namespace}:"
-        return [record for record in map(json.loads, lines) if record["user"]["username"].startswith(prefix)]
+        return [record for record in self.audit() if record["user"]["username"].startswith(prefix)]
 
     def _assignments(self) -> list[str]:
         return [f"{name}={value}" for name, value in self._env.items()]

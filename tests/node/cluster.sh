@@ -67,7 +67,9 @@ END
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
-rules: [{level: Metadata, userGroups: ["system:serviceaccounts"]}]
+rules:
+  - {level: Metadata, userGroups: ["system:serviceaccounts"]}
+  - {level: Metadata, verbs: [create], resources: [{resources: [pods]}]}
 END
     start etcd --data-dir=/var/lib/etcd
     # The first address of the service range is the node's own, so pods find the API server without kube-proxy.
@@ -129,11 +131,13 @@ enforceNodeAllocatable: []
 evictionHard: {}
 failSwapOn: false
 localStorageCapacityIsolation: false
+nodeStatusUpdateFrequency: 1s
 makeIPTablesUtilChains: false
 volumePluginDir: $dir/volume-plugins
 featureGates: {KubeletInUserNamespace: true}
 END
-    start kubelet --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG"
+    # Without its address, each status update would wait ten seconds for a DNS answer.
+    start kubelet --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip=$address
     await kubectl wait --for=condition=Ready node/gpu-a --timeout=1s
     await kubectl get serviceaccount default
     kubectl apply -f - <<<'{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"},

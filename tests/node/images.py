@@ -88,7 +88,8 @@ def shell_image(name: str, files: Mapping[str, bytes] | None = None) -> Image:
 def gpupack_image() -> Image:
     """Laid out as by deploy/Containerfile, and tagged as the chart expects by default."""
     files = program_files(gpupack_binary(), "/usr/bin/gpupack")
-    config = {"Entrypoint": ["/usr/bin/gpupack"], "User": "65532:65532"}
+    # The variable is for the fake driver, which the chart mounts there.
+    config = {"Entrypoint": ["/usr/bin/gpupack"], "User": "65532:65532", "Env": ["FAKE_NVML=/driver/nvml.json"]}
     return Image(f"{GPUPACK_REPOSITORY}:{version_of(gpupack_binary())}", files, config)
 
 

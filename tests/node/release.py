@@ -1,17 +1,23 @@
 """The chart, installed on the one-node cluster."""
 
 import json
+import shutil
 import subprocess
 
 from tests.node.cluster import TIMEOUT_S, NodeCluster
-from tests.node.images import GPUPACK_REPOSITORY, SCHEDULER_REPOSITORY
+from tests.node.images import BUSYBOX, GPUPACK_REPOSITORY, SCHEDULER_REPOSITORY
 from tests.support.chart import CHART, set_options
 from tests.support.client import Json
+from tests.support.gpupack import gpupack_binary
 from tests.support.process import wait_until
 
 # Not the name in the docs, which a template might have taken for granted.
 NAMESPACE = "sharing"
-IMAGES = {"image.repository": GPUPACK_REPOSITORY, "scheduler.image.repository": SCHEDULER_REPOSITORY}
+IMAGES = {
+    "image.repository": GPUPACK_REPOSITORY,
+    "scheduler.image.repository": SCHEDULER_REPOSITORY,
+    "borrowing.holderImage": BUSYBOX,
+}
 
 
 class Release:
@@ -20,7 +26,7 @@ class Release:
         self.installed = False
         self._requests_before = 0
         cluster.kubectl("create", "namespace", NAMESPACE)
-        cluster.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted")
+        self.driver = shutil.copytree(gpupack_binary().parent / "fakes", cluster.directory / "driver")
 
     def helm(self, verb: str, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
         options = (f"--namespace={NAMESPACE}", f"--timeout={TIMEOUT_S}s")
@@ -43,8 +49,8 @@ class Release:
         self.helm("uninstall")
         wait_until(lambda: not self.pods(), "gpupack's pods to end", TIMEOUT_S)
 
-    def pods(self) -> list[Json]:
-        selector = "--selector=app.kubernetes.io/component=scheduler"
+    def pods(self, component: str = "scheduler") -> list[Json]:
+        selector = f"--selector=app.kubernetes.io/component={component}"
         return self.cluster.get("pods", f"--namespace={NAMESPACE}", selector)["items"]
 
     def state(self) -> Json:
@@ -65,4 +71,4 @@ class Release:
         ]
 
     def _apply(self, verb: str, values: Json) -> None:
-        self.helm(verb, CHART, "--wait", *set_options(IMAGES | values))
+        self.helm(verb, CHART, "--wait", *set_options(IMAGES | {"agent.driverLibraries": str(self.driver)} | values))

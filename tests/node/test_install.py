@@ -114,6 +114,7 @@ def test_upgrade_and_uninstall_disturb_no_pod_and_block_no_new_one(cluster, mana
 
     release.uninstall()
     kinds = "mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,flowschemas"
+    kinds += ",priorityclasses,poddisruptionbudgets,daemonsets"
     kinds += ",clusterroles,clusterrolebindings,roles,rolebindings,secrets,configmaps,serviceaccounts,services,pods"
     assert "gpupack" not in cluster.kubectl("get", kinds, "--all-namespaces", "--output=name")
     cluster.create(plain_pod("plain", pod_spec(printer("main"))))

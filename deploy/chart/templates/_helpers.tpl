@@ -53,3 +53,15 @@ clientConfig:
 rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
 {{- end }}
+
+{{/* A policy's variables: `changed` lists the annotations that an update adds, alters or removes. */}}
+{{- define "gpupack.changedAnnotations" -}}
+- name: before
+  expression: oldObject.metadata.?annotations.orValue({})
+- name: after
+  expression: object.metadata.?annotations.orValue({})
+- name: changed
+  expression: |-
+    variables.after.filter(key, !(key in variables.before) || variables.before[key] != variables.after[key]) +
+    variables.before.filter(key, !(key in variables.after))
+{{- end }}

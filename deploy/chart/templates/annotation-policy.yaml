@@ -15,19 +15,14 @@ spec:
       expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:gpupack'
     - name: changes-annotations
       expression: object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
-  variables:
-    - name: before
-      expression: oldObject.metadata.?annotations.orValue({})
-    - name: after
-      expression: object.metadata.?annotations.orValue({})
-    - name: changed
-      expression: |-
-        variables.after.filter(key, !(key in variables.before) || variables.before[key] != variables.after[key]) +
-        variables.before.filter(key, !(key in variables.after))
+  variables: {{- include "gpupack.changedAnnotations" . | nindent 4 }}
+    - name: asksForShare
+      expression: |- {{- include "gpupack.asksFor" "^gpupack[.]io/" | nindent 8 }}
     - name: guarded
       expression: |-
         variables.changed.filter(key, key == 'gpupack.io/allocation' ||
-          key.matches('^(devices|memory-mib|memory-fraction|internal)[.]gpupack[.]io/'))
+          key.matches('^(devices|memory-mib|memory-fraction|internal)[.]gpupack[.]io/') ||
+          key.startsWith('nvidia.cdi.k8s.io/container.') && variables.asksForShare)
   validations:
     - expression: size(variables.guarded) == 0
       reason: Forbidden

@@ -56,6 +56,12 @@ spec:
             - --runtime-class={{ .Values.devices.runtimeClass }}
             - --device-prefix={{ .Values.devices.prefix }}
             - --tolerations={{ join "," .Values.devices.tolerations }}
+            - --holder-namespace={{ .Release.Namespace }}
+            - --holder-image={{ .Values.borrowing.holderImage }}
+            - --holder-priority-class=gpupack-holder
+            {{- if not .Values.borrowing.enabled }}
+            - --no-borrowing
+            {{- end }}
             {{- if .Values.devices.cdiAnnotations }}
             {{- if not .Values.devices.prefix }}
             {{- fail "devices.cdiAnnotations needs a CDI kind in devices.prefix, such as nvidia.com/gpu=" }}

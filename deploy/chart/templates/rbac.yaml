@@ -19,6 +19,9 @@ rules:
   # Preemption
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  # Borrowing: a holder belongs to its Node, and a lost one's sharers are deleted
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Who may see pod names in /state
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
@@ -53,6 +56,8 @@ rules:
     resourceNames: [gpupack, gpupack-scheduler]
     verbs: [get, update]
   - {apiGroups: [""], resources: [secrets], resourceNames: [gpupack-webhook], verbs: [get, patch]}
+  # Holders
+  - {apiGroups: [""], resources: [pods], verbs: [{{ if .Values.borrowing.enabled }}create, {{ end }}deletecollection]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -3,8 +3,23 @@
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "api/json/tree.h"
+
+struct peer driver_serve(char *program, const struct fleet *fleet, bool shortlist)
+{
+    char path[32];
+    int file = memfd_create("cluster", 0);
+    if (file < 0 || write(file, fleet->saved.data, fleet->saved.length) != (ssize_t)fleet->saved.length)
+        err(EXIT_FAILURE, "saving the cluster");
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    struct peer peer = peer_start((char *[]){program, "serve", "--listen", "127.0.0.1:0", "--cluster", path,
+                                             shortlist ? "--shortlist" : NULL, NULL});
+    close(file);
+    return peer;
+}
 
 struct driver driver_create(struct fleet *fleet, bool whole_nodes)
 {
@@ -61,7 +76,9 @@ struct label driver_decide(struct driver *driver, struct peer *peer)
 {
     struct label winner = {""};
     const char *field = driver->whole_nodes ? "Nodes" : "NodeNames";
+    int64_t before_ns = peer->busy_ns;
     struct span passed = member(peer_call(peer, "POST", "/filter", &driver->offer), field);
+    driver->filter_ns = peer->busy_ns - before_ns;
     if (passed.length <= strlen("{\"items\":[]}"))
         return winner;
     /* Like kube-scheduler, it asks for no scores if one node is left. */

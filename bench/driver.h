@@ -8,7 +8,11 @@ struct driver {
     bool whole_nodes;    /* nodeCacheCapable: false */
     struct buffer *each; /* each node's text */
     struct buffer offer; /* the latest filter request */
+    int64_t filter_ns;   /* how long it took */
 };
+
+/* Starts gpupack on the fleet's saved cluster. */
+struct peer driver_serve(char *program, const struct fleet *fleet, bool shortlist);
 
 struct driver driver_create(struct fleet *fleet, bool whole_nodes);
 void driver_destroy(struct driver *driver);

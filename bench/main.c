@@ -1,13 +1,12 @@
 /* Times decisions in process, and over HTTP in turn with a do-nothing extender.
- * Usage: gpupack-bench GPUPACK FLOOR [quick] */
+ * Usage: gpupack-bench GPUPACK FLOOR [quick | reports] */
 #include <err.h>
 #include <malloc.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "api/base/clock.h"
 #include "bench/driver.h"
+#include "bench/reports.h"
 #include "bench/samples.h"
 
 enum {
@@ -64,19 +63,6 @@ static void time_in_process(const struct setup *setup, size_t node_count)
     fleet_destroy(fleet);
 }
 
-static struct peer serve(char *program, const struct fleet *fleet, bool shortlist)
-{
-    char path[32];
-    int file = memfd_create("cluster", 0);
-    if (file < 0 || write(file, fleet->saved.data, fleet->saved.length) != (ssize_t)fleet->saved.length)
-        err(EXIT_FAILURE, "saving the cluster");
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    struct peer peer = peer_start((char *[]){program, "serve", "--listen", "127.0.0.1:0", "--cluster", path,
-                                             shortlist ? "--shortlist" : NULL, NULL});
-    close(file);
-    return peer;
-}
-
 static struct label time_decision(struct driver *driver, struct peer *peer, struct samples *times)
 {
     int64_t before_ns = peer->busy_ns;
@@ -89,7 +75,8 @@ static struct label time_decision(struct driver *driver, struct peer *peer, stru
 static void time_over_http(const struct setup *setup, const struct http_case *row)
 {
     struct fleet *fleet = fleet_create(row->node_count, row->plugin, true, setup->seed);
-    struct peer ours = serve(setup->gpupack, fleet, row->shortlist), floor = peer_start((char *[]){setup->floor, NULL});
+    struct peer ours = driver_serve(setup->gpupack, fleet, row->shortlist),
+                floor = peer_start((char *[]){setup->floor, NULL});
     struct driver driver = driver_create(fleet, row->whole_nodes);
     AUTO_SAMPLES our_times = {0};
     AUTO_SAMPLES floor_times = {0};
@@ -120,12 +107,17 @@ static void time_over_http(const struct setup *setup, const struct http_case *ro
 int main(int argc, char **argv)
 {
     if (argc < 3)
-        errx(2, "usage: gpupack-bench GPUPACK FLOOR [quick]");
-    bool quick = argc > 3;
+        errx(2, "usage: gpupack-bench GPUPACK FLOOR [quick | reports]");
+    bool quick = argc > 3 && strcmp(argv[3], "quick") == 0;
     struct setup setup = {argv[1], argv[2], quick ? 1500 : 6000, time(NULL) % 100000};
     setvbuf(stdout, NULL, _IOLBF, 0);
     printf("Nodes of 8 cards, 70%% full; %d shapes; a deletion for each bind; seed %u. Times are in microseconds.\n\n",
            FLEET_SHAPES, setup.seed);
+
+    if (argc > 3 && strcmp(argv[3], "reports") == 0) {
+        time_reports(setup.gpupack, setup.seed);
+        return 0;
+    }
 
     static const size_t sizes[] = {100, 1000, 5000, 50000};
     printf("In process\n%7s %8s %14s %10s %8s %9s\n", "nodes", "pods", "placements/s", "median", "p99", "heap MB");
@@ -142,5 +134,7 @@ int main(int argc, char **argv)
            "", "nodes", "floor", "median", "p10-p90  ", "p99", "median", "p99", "placed/s");
     for (size_t i = 0; i < (quick ? 3 : ARRAY_LEN(cases)); i++)
         time_over_http(&setup, &cases[i]);
+    if (!quick)
+        time_reports(setup.gpupack, setup.seed);
     return 0;
 }

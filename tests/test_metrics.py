@@ -96,6 +96,8 @@ def test_evictions_are_counted(api, connect):
     gpupack = connect()
     assert scrape(gpupack)["evictions_total"] == 0
     gpupack.filter(urgent, ["a"])
+    refused = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    api.patch(urgent, {"status": {"conditions": [refused]}}, "status")
     wait_until(lambda: gpupack.logged("pod evicted"), "the eviction")
     assert scrape(gpupack)["evictions_total"] == 1
 

@@ -57,14 +57,16 @@ static struct entry *decide(struct ledger *ledger, struct call *call, struct err
     return entry;
 }
 
-/* Nodes that could never take the pod are often the most, so they count only if no node is merely full. */
+/* Nodes with no devices of the pod's kind are often the most and say the least, and those that are merely full say the
+ * most. */
 static struct verdict commonest(const struct verdict *verdicts, size_t count)
 {
     size_t votes[REFUSAL_COUNT] = {0}, most = 0;
     struct verdict winner = {0};
     for (size_t i = 0; i < count; i++) {
         uint8_t refusal = verdicts[i].refusal;
-        size_t weight = ++votes[refusal] + (refusal_is_about_room(refusal) ? count : 0);
+        bool other_kind = refusal == REFUSAL_NOT_MANAGED || refusal == REFUSAL_NOT_OFFERED;
+        size_t weight = ++votes[refusal] + count * (refusal_is_about_room(refusal) + !other_kind);
         if (weight > most || (weight == most && refusal < winner.refusal)) {
             most = weight;
             winner = verdicts[i];

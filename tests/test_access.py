@@ -141,6 +141,7 @@ def test_a_cluster_file_hides_names_and_nothing_else(serve):
     assert hidden["nodes"][0]["warnings"][0].startswith("a pod may hold any GPU")
     full["nodes"][0]["warnings"] = hidden["nodes"][0]["warnings"]
     full["nodes"][0]["gpus"][0]["pods"][0].update(namespace=None, name=None, uid=None)
+    full["summary"]["namespaces"] = []
     assert hidden == full
 
 

@@ -11,7 +11,7 @@ int serve_metrics(struct service *service, const struct http_request *request, s
                   struct error *err)
 {
     (void)request, (void)err;
-    OPEN_STATE_CACHE(cache, service, NULL);
+    AUTO_STATE_CACHE *cache = state_cache_open(service, NULL);
     AUTO_SUMMARY summary = {0};
     state_cache_summarize(cache, &summary);
     reply->content_type = "text/plain; version=0.0.4; charset=utf-8";

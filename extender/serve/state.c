@@ -122,7 +122,7 @@ static void write_pending(struct service *service, const struct state_query *que
 static struct pieces *compose(struct service *service, const struct state_query *query)
 {
     bool whole = !query->summary_only && !query->node && !query->namespace && !query->model && !query->limit;
-    OPEN_STATE_CACHE(cache, service, whole ? &query->form : NULL);
+    AUTO_STATE_CACHE *cache = state_cache_open(service, whole ? &query->form : NULL);
     struct pieces *out = pieces_create(query->form.gzip);
     AUTO_BUFFER rest = {0};
     if (!query->summary_only) {

@@ -35,8 +35,7 @@ void state_cache_destroy(struct state_cache *cache);
 struct state_cache *state_cache_open(struct service *service, const struct text_form *form);
 void state_cache_close(struct state_cache **cache);
 /* Keeps it open to the end of the block. */
-#define OPEN_STATE_CACHE(name, service, form)                                                                          \
-    __attribute__((cleanup(state_cache_close))) struct state_cache *name = state_cache_open((service), (form))
+#define AUTO_STATE_CACHE __attribute__((cleanup(state_cache_close))) struct state_cache
 
 /* Borrowed. NULL if the node has gone since the cache was opened. */
 struct piece *state_cache_text(struct state_cache *cache, uint32_t node, struct text_form form);

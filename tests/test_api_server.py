@@ -181,6 +181,7 @@ def test_restart_rebuilds_every_booking(api, connect):
 
     after = connect().state()
     for state in (before, after):
+        del state["summary"]["leading"]  # the killed one may still hold the lease
         state["nodes"].sort(key=lambda node: node["name"])
         for gpu in (gpu for node in state["nodes"] for gpu in node["gpus"]):
             gpu["pods"].sort(key=lambda each: each["name"])

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlencode, urlsplit
 
@@ -11,6 +12,7 @@ import pytest
 import yaml
 
 from tests.support.client import Client
+from tests.support.fault_proxy import FaultProxy, hold_until
 from tests.support.objects import (
     EXAMPLE_NODES,
     booked_pod,
@@ -277,3 +279,19 @@ def test_nodes_that_come_and_go_are_followed(api, connect):
         gpupack.wait_for(lambda name=name: names(state(gpupack.http)) == [name], f"only {name}", 10)
         api.wipe()
     gpupack.wait_for(lambda: state(gpupack.http)["summary"]["models"] == [], "no nodes", 10)
+
+
+def test_a_pod_shows_as_bound_before_the_watch_says_so(api, control_plane, start_gpupack, tmp_path, cleanup):
+    proxy, released = cleanup.enter_context(FaultProxy(control_plane)), threading.Event()
+    api.create(managed_node("a"))
+    item = api.create(pod("p", share("1Gi")))
+    gpupack = start_gpupack("--kubeconfig", proxy.write_kubeconfig(tmp_path / "kubeconfig"))
+    rule = proxy.inject("POST", "/binding", hold_until(released))
+    proxy.watches_flow.clear()
+    with ThreadPoolExecutor(1) as pool:
+        binding = pool.submit(gpupack.schedule, item, ["a"])
+        gpupack.wait_for(lambda: rule.hits, "the Binding to be sent")
+        assert [each["state"] for each in gpupack.bookings()] == ["binding"]
+        released.set()
+        assert binding.result() == "a"
+    assert [each["state"] for each in gpupack.bookings()] == ["bound"]

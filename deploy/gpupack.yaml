@@ -644,6 +644,36 @@ spec:
       messageExpression: |-
         'only gpupack may write the annotation ' + variables.guarded[0] + '; for other devices, replace the pod'
 ---
+# Source: gpupack/templates/holders.yaml
+# The agent needs this namespace to allow privileged pods, so the right to create holders must reach no further.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpupack-holders
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: holder
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  matchConditions:
+    - name: by-gpupack
+      expression: request.userInfo.username == 'system:serviceaccount:gpupack:gpupack'
+  validations:
+    - expression: |-
+        object.spec.?serviceAccountName.orValue('default') == 'default' &&
+        !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) &&
+        !object.spec.?hostNetwork.orValue(false) && !has(object.spec.volumes) && !has(object.spec.initContainers) &&
+        object.spec.containers.all(each,
+          !has(each.command) && !has(each.args) && !has(each.envFrom) &&
+          !each.?env.orValue([]).exists(variable, has(variable.valueFrom)) &&
+          !each.?securityContext.?allowPrivilegeEscalation.orValue(true) &&
+          !each.?securityContext.?privileged.orValue(false) && !each.?securityContext.?capabilities.?add.hasValue())
+      reason: Forbidden
+      message: gpupack may create only holders, which have no command, volume or privilege
+---
 # Source: gpupack/templates/agent-access.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -666,4 +696,16 @@ metadata:
     app.kubernetes.io/component: webhook
 spec:
   policyName: gpupack-annotations
+  validationActions: [Deny]
+---
+# Source: gpupack/templates/holders.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpupack-holders
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: holder
+spec:
+  policyName: gpupack-holders
   validationActions: [Deny]

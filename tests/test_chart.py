@@ -271,3 +271,23 @@ def test_the_device_check_names_what_is_wrong(tmp_path, assigned, listing, statu
     command, env = ["/bin/sh", CHART / "files/check-device.sh"], {"PATH": str(tmp_path), "ASSIGNED": assigned}
     done = subprocess.run(command, env=env, check=False, capture_output=True, text=True)
     assert (done.returncode, message in done.stdout) == (status, True), done.stdout
+
+
+def test_gpupack_can_create_only_pods_as_harmless_as_a_holder(api, cleanup):
+    def refusal(container, **spec):
+        container = {
+            "name": "hold",
+            "image": "pause",
+            "securityContext": {"allowPrivilegeEscalation": False},
+        } | container
+        item = {"metadata": {"name": "holder"}, "spec": {"containers": [container], **spec}}
+        headers = {"Impersonate-User": "system:serviceaccount:gpupack:gpupack", "Impersonate-Group": "system:masters"}
+        reply = api.send("POST", "/api/v1/namespaces/default/pods?dryRun=All", item, headers)
+        return "" if reply.status == 201 else str(reply.body)
+
+    apply_policy(api, cleanup, "gpupack-holders", lambda: refusal({}, hostPID=True))
+    assert refusal({}) == ""
+    assert "only holders" in refusal({"command": ["sh"]})
+    assert "only holders" in refusal({"securityContext": {"allowPrivilegeEscalation": True}})
+    assert "only holders" in refusal({}, volumes=[{"name": "root", "hostPath": {"path": "/"}}])
+    assert "only holders" in refusal({}, serviceAccountName="gpupack-agent")

@@ -105,6 +105,8 @@ def main() -> None:
                 print(f"\nThe dashboard is at http://127.0.0.1:{gpupack.port}/ until you press Ctrl-C.", flush=True)
                 status = gpupack.popen.wait()
                 sys.exit(f"gpupack exited with status {status}:\n{gpupack.output()}" if status else None)
+        else:
+            print("\nOn a terminal, this goes on to serve the dashboard.")
 
 
 if __name__ == "__main__":

@@ -159,6 +159,8 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
         .name = tree_text(metadata, "name"),
         .version = tree_text(metadata, "resourceVersion"),
         .node_name = tree_text(tree, "spec", "nodeName"),
+        .nominated_node = "",
+        .reserved_node = "",
         .priority = json_integer_value(tree_get(tree, "spec", "priority")),
         .finished = strcmp(phase, "Succeeded") == 0 || strcmp(phase, "Failed") == 0,
         .terminating = tree_get(metadata, "deletionTimestamp"),

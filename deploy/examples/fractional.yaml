@@ -1,4 +1,4 @@
-# Part of a card, on a node that is handed to gpupack. The amounts are booked, not enforced:
+# Part of a card, borrowed or on a managed node. The amounts are booked, not enforced:
 # the program should keep within $GPUPACK_MEMORY_MIB, which is set in its container.
 apiVersion: v1
 kind: Pod

@@ -36,7 +36,9 @@ function memory(mib) {
   if (mib === null) return "unknown";
   if (mib < 1024) return mib ? `${mib} MiB` : "0 GiB";
   const [amount, unit] = mib < 10 * 2 ** 20 ? [mib / 1024, "GiB"] : [mib / 2 ** 20, "TiB"];
-  return `${Number(amount.toFixed(amount < 100 ? 1 : 0))} ${unit}`;
+  // Rounded down, so that a pod can really have an amount that is shown as free.
+  const steps = amount < 100 ? 10 : 1;
+  return `${Math.floor(amount * steps) / steps} ${unit}`;
 }
 
 /** @param {number} count @param {string} noun */

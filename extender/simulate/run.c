@@ -72,7 +72,8 @@ static bool place(struct run *run, const struct shape *shape, const char *name)
     const struct demand *demand = run->rounds_up ? shape->rounded_demand : shape->demand;
     if (!demand)
         return false;
-    AUTO_POD pod = {name, "default", name, "", "", .demand = copy_demand(demand)};
+    AUTO_POD pod = {
+        name, "default", name, "", "", .nominated_node = "", .reserved_node = "", .demand = copy_demand(demand)};
     return ledger_place(run->ledger, &pod, &run->decision, NULL) != NO_NODE;
 }
 

@@ -45,6 +45,13 @@ static struct unit_name name_unit(const struct node *node, size_t position)
     return name;
 }
 
+static void add_fault(struct buffer *text, const struct node *node, size_t position)
+{
+    const struct card *card = &node->inventory->cards[node->inventory->units[position].card];
+    if (card->health == HEALTH_BAD)
+        buffer_printf(text, "; card %d is unhealthy%s%s", card->index, *card->reason ? ": " : "", card->reason);
+}
+
 static json_t *describe_seats(const struct node *node, const struct claim *claim, uint64_t pod_key)
 {
     const struct pool *pool = node_pool(node, claim->key);
@@ -52,13 +59,16 @@ static json_t *describe_seats(const struct node *node, const struct claim *claim
         return json_string("an nvidia.com resource that the node does not offer");
     const struct inventory *inventory = node->inventory;
     AUTO_BUFFER held = {0};
+    AUTO_BUFFER faults = {0};
     for (size_t i = 0; i < inventory->holding_count; i++) {
         const struct holding *holding = &inventory->holdings[i];
-        if (holding->pod_key == pod_key && inventory->units[holding->unit].pool == pool - node->pools)
+        if (holding->pod_key == pod_key && inventory->units[holding->unit].pool == pool - node->pools) {
             buffer_printf(&held, "%s%s", held.length ? ", " : "", name_unit(node, holding->unit).text);
+            add_fault(&faults, node, holding->unit);
+        }
     }
-    return explain_text("%d of %s (%s)", claim->seats, inventory->pools[pool - node->pools].resource,
-                        held.length ? held.data : "the kubelet picks the device");
+    return explain_text("%d of %s (%s)%s", claim->seats, inventory->pools[pool - node->pools].resource,
+                        held.length ? held.data : "the kubelet picks the device", faults.length ? faults.data : "");
 }
 
 static json_t *describe_share(const struct node *node, const struct claim *claim)
@@ -73,8 +83,10 @@ static json_t *describe_share(const struct node *node, const struct claim *claim
         if (claim->load.compute)
             buffer_printf(&part, "and %d%% compute ", claim->load.compute);
     }
-    return explain_text("%sof %s (%s)", part.length ? part.data : "all ", name_unit(node, position).text,
-                        node->inventory->cards[unit->card].model);
+    AUTO_BUFFER fault = {0};
+    add_fault(&fault, node, position);
+    return explain_text("%sof %s (%s)%s", part.length ? part.data : "all ", name_unit(node, position).text,
+                        node->inventory->cards[unit->card].model, fault.length ? fault.data : "");
 }
 
 json_t *explain_devices(const struct node *node, const struct booking *booking, uint64_t pod_key)

@@ -2,11 +2,13 @@
 
 #include "api/json/tree.h"
 #include "api/objects.h"
+#include "api/pod/keys.h"
 #include "api/pod/resources.h"
 #include "api/quantity.h"
 
 struct reader {
     json_t *workloads, *skipped;
+    const json_t *nodes;
     int64_t pods;
 };
 
@@ -66,6 +68,53 @@ static int check_pod_spec(const json_t *spec, const char *field, struct error *e
     return 0;
 }
 
+static bool is_known_or_offered(const char *resource, const struct demand *demand, const json_t *nodes)
+{
+    for (size_t i = 0; i < demand->request.plugin_ask_count; i++)
+        if (demand->request.plugin_asks[i].resource_key == key_of(resource))
+            return true;
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        if (tree_get(json_array_get(nodes, i), "status", "allocatable", resource))
+            return true;
+    return false;
+}
+
+/* Of one container's requests or limits. To ask for none of a resource is harmless. */
+static const char *find_mistyped(json_t *amounts, const struct demand *demand, const json_t *nodes)
+{
+    const char *resource;
+    json_t *value;
+    json_object_foreach (amounts, resource, value) {
+        int64_t count;
+        struct error unused;
+        if (after_prefix(resource, NVIDIA_PREFIX) && !is_known_or_offered(resource, demand, nodes) &&
+            (quantity_read(value, QUANTITY_WHOLE, &count, &unused) < 0 || count))
+            return resource;
+    }
+    return NULL;
+}
+
+/* A pod with a mistyped resource would seem to need no GPU, and so to fit. An invalid pod is reported when placed. */
+static int check_resource_names(const json_t *pod, const json_t *nodes, struct error *err)
+{
+    struct demand *demand = NEW(struct demand);
+    struct error unused;
+    bool is_valid = pod_resources_read(pod, demand, &unused) == 0;
+    const char *mistyped = NULL;
+    const json_t *container = NULL;
+    enum phase phase;
+    for (size_t i = 0; is_valid && !mistyped && (container = pod_container(pod, i, &phase)); i++) {
+        mistyped = find_mistyped(tree_get(container, "resources", "limits"), demand, nodes);
+        if (!mistyped)
+            mistyped = find_mistyped(tree_get(container, "resources", "requests"), demand, nodes);
+    }
+    demand_destroy(demand);
+    if (!mistyped)
+        return 0;
+    return error_set(err, "container \"%.63s\": %.100s: unknown resource, which no node offers; did you mean %s?",
+                     tree_text(container, "name"), mistyped, WHOLE_GPU_RESOURCE);
+}
+
 static json_t *make_pod(const json_t *template, const char *namespace, const char *name, size_t position)
 {
     json_t *pod = pod_as_admitted(template), *annotations = tree_get(template, "metadata", "annotations");
@@ -105,6 +154,7 @@ static int read_object(void *context, const char *kind, const json_t *object, st
     const json_t *template = is_pod ? object : tree_get(spec, "template");
     int64_t replicas = 1;
     if (check_pod_spec(tree_get(template, "spec"), is_pod ? "spec" : "spec.template.spec", err) < 0 ||
+        check_resource_names(template, reader->nodes, err) < 0 ||
         (!is_pod && read_replicas(kind, spec, &replicas, err) < 0))
         return -1;
     if (replicas > MAX_WORKLOAD_PODS - reader->pods)
@@ -118,10 +168,10 @@ static int read_object(void *context, const char *kind, const json_t *object, st
     return 0;
 }
 
-json_t *workloads_read(const char *path, struct error *err)
+json_t *workloads_read(const char *path, const json_t *nodes, struct error *err)
 {
     json_auto_t *workloads = json_array(), *skipped = json_array();
-    if (objects_read(path, read_object, &(struct reader){workloads, skipped, 0}, err) < 0)
+    if (objects_read(path, read_object, &(struct reader){workloads, skipped, nodes, 0}, err) < 0)
         return NULL;
     if (json_array_size(workloads))
         return json_pack("{s:O, s:O}", "workloads", workloads, "skipped", skipped);

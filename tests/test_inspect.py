@@ -94,7 +94,7 @@ def test_explaining_changes_nothing(serve):
 def test_a_pod_in_another_namespace_is_not_found(serve):
     done = run("explain", "user-0", "-n", "a&b=c", "--server", url_of(serve(busy_cluster())))
     assert (done.returncode, done.stdout) == (1, "")
-    assert 'no unfinished pod "user-0" in namespace "a&b=c"' in done.stderr
+    assert 'no unfinished pod "user-0" in namespace "a&b=c"; -n chooses' in done.stderr
 
 
 def test_the_status_port_explains_only_by_uid_and_names_no_pod(serve, cleanup):
@@ -144,6 +144,7 @@ def test_a_live_server_quotes_the_scheduler(api, connect):
 def test_the_users_own_rights_decide(api, control_plane, tmp_path):
     api.create(pod("p", share("1Gi")))
     assert "is gpupack installed" in run("explain", "p", "--kubeconfig", control_plane.kubeconfig).stderr
+    assert "-n chooses the namespace" in run("explain", "absent", "--kubeconfig", control_plane.kubeconfig).stderr
     certificate, key = control_plane.issue_certificate("nobody")
     user = {"client-certificate": str(certificate), "client-key": str(key)}
     nobody = control_plane.write_kubeconfig(tmp_path / "kubeconfig", user)
@@ -161,7 +162,10 @@ def plugin(serve, cleanup, tmp_path):
     """Runs kubectl-gpupack through a stand-in for the API server, since the real one will not proxy to loopback."""
     waiting = pod("big", share("24Gi"))
     waiting["metadata"]["namespace"] = "team"
-    leader = Client(serve([*busy_cluster(), waiting], *STATUS).status_port)
+    picky = refused(pod("picky", share("24Gi"), nodeSelector={"zone": "b"}), "no node matches the selector")
+    finished = pod("done", share("1Gi"), nodeName="gpu-7") | {"status": {"phase": "Succeeded"}}
+    pods = {f"/api/v1/namespaces/team/pods/{each['metadata']['name']}": each for each in (waiting, picky, finished)}
+    leader = Client(serve([*busy_cluster(), *pods.values()], *STATUS).status_port)
     cleanup.callback(leader.close)
     replicas = []
 
@@ -173,7 +177,7 @@ def plugin(serve, cleanup, tmp_path):
             elif rest:
                 answer = {"summary": {"leading": False}}
             else:
-                answer = waiting if target == "/api/v1/namespaces/team/pods/big" else {"items": replicas}
+                answer = pods.get(target, {"items": replicas})
             self.send_response(200)
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
@@ -208,3 +212,48 @@ def test_the_plugin_does_not_guess_between_namespaces(plugin):
     done = plugin([replica("lookalike", "team"), replica("leader")], "status")
     assert done.returncode == 1
     assert "choose with --gpupack-namespace" in done.stderr
+
+
+def test_status_says_why_a_name_or_a_reason_is_missing(plugin, tmp_path):
+    hidden = plugin([replica("leader")], "status").stdout
+    assert "(hidden)  not asked of gpupack" in hidden
+    assert "Names are hidden" in hidden
+    named = run("status", "--cluster", save(tmp_path / "saved.json", [node("a"), pod("p", share("1Gi"))])).stdout
+    assert "try explain" in named
+    assert "hidden" not in named
+
+
+def test_a_pod_on_an_unhealthy_card_is_told_the_fault(explain):
+    cards = [card(), card(healthy=False, reason="Xid 79")]
+    items = [managed_node("a", cards), *(booked_pod(f"p{i}", "a", cards[i], 1024) for i in range(2))]
+    assert "unhealthy" not in explain(items, "p0")
+    assert "card 1 is unhealthy: Xid 79" in explain(items, "p1")
+
+
+def test_a_finished_pod_is_said_to_have_finished(plugin, explain):
+    assert "team/done is finished: its phase is Succeeded" in plugin([replica("leader")], "explain", "done").stdout
+    assert "is finished: its phase is Failed" in explain([node("a"), pod("p") | {"status": {"phase": "Failed"}}], "p")
+
+
+def test_the_scheduler_speaks_first_if_gpupack_was_not_asked(plugin):
+    lines = plugin([replica("leader")], "explain", "picky").stdout.splitlines()
+    assert lines[0] == "team/picky is pending, and kube-scheduler says: no node matches the selector"
+    assert "needs 24Gi on one card" in lines[2]
+
+
+def test_a_pod_that_gpupack_refused_counts_as_asked(serve, cleanup):
+    big = pod("big", share("24Gi"))
+    server = serve([*busy_cluster(), big])
+    client = Client(server.port)
+    cleanup.callback(client.close)
+    client.call("POST", "/filter", {"Pod": big, "NodeNames": ["gpu-7"]})
+    assert json.loads(run("explain", "big", "--json", "--server", url_of(server)).stdout)["asked"] is True
+
+
+def test_json_may_be_asked_for_as_of_kubectl(explain):
+    items = busy_cluster()
+    for option in (["-o", "json"], ["-ojson"], ["-o=json"]):
+        assert explain(items, *option, "user-3") == explain(items, "user-3", "--json")
+    for option in (["-o", "yaml"], ["-o"]):
+        done = run("status", *option)
+        assert (done.returncode, done.stderr) == (2, "gpupack: -o takes only json\n")

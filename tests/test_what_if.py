@@ -194,3 +194,20 @@ def test_each_example_fits_the_example_cluster(name):
     examples = ROOT / "deploy/examples"
     done = run("simulate", "--cluster", examples / "cluster.yaml", "-f", examples / f"{name}.yaml")
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_mistyped_nvidia_resource_is_refused_unless_a_node_offers_it(attempt):
+    cluster = [plugin_node("a", 2)]
+    typo = pod("p", {"nvidia.com/gpus": 1})
+    in_init = pod("p", {"nvidia.com/gpu": 1}, initContainers=[typo["spec"]["containers"][0] | {"name": "first"}])
+    for manifest in (typo, workload("Job", in_init)):
+        done = attempt(cluster, [manifest])
+        assert (done.returncode, done.stdout) == (1, "")
+        assert "nvidia.com/gpus: unknown resource" in done.stderr
+    assert attempt(cluster, [pod("p", {"nvidia.com/gpu.shared": 0})]).returncode == 0
+    cluster[0]["status"]["allocatable"]["nvidia.com/gpus"] = "1"
+    assert attempt(cluster, [typo]).returncode == 0
+
+
+def test_json_may_be_asked_for_as_of_kubectl(attempt):
+    assert json.loads(attempt([managed_node("a")], [pod("p", share("1Gi"))], "-o", "json").stdout)["fits"]

@@ -9,6 +9,18 @@
 #include "extender/inspect/terminal.h"
 #include "extender/inspect/verdict.h"
 
+/* The ledger forgets such a pod. NULL if it has not finished. */
+static json_t *verdict_if_finished(const json_t *pod)
+{
+    const char *phase = tree_text(pod, "status", "phase");
+    if (strcmp(phase, "Succeeded") != 0 && strcmp(phase, "Failed") != 0)
+        return NULL;
+    json_t *verdict = verdict_of(NULL, NULL, NULL);
+    json_object_update_new(verdict, json_pack("{s:s, s:o}", "state", "finished", "why",
+                                              explain_text("its phase is %s, so it holds no GPU", phase)));
+    return verdict;
+}
+
 static json_t *ask_file(const struct source *source, const char *namespace, const char *name)
 {
     size_t i;
@@ -16,6 +28,9 @@ static json_t *ask_file(const struct source *source, const char *namespace, cons
     json_array_foreach (source->pods, i, pod) {
         if (strcmp(tree_text(pod, "metadata", "name"), name) != 0 || strcmp(object_namespace(pod), namespace) != 0)
             continue;
+        json_t *finished = verdict_if_finished(pod);
+        if (finished)
+            return finished;
         json_auto_t *admissible = pod_as_admitted(pod);
         bool *admitted = verdict_admitted_nodes(source->ledger, source->nodes, admissible);
         json_t *verdict = verdict_of(source->ledger, verdict_find_by_name(source->ledger, namespace, name), admitted);
@@ -33,9 +48,12 @@ static json_t *ask_cluster(const struct source *source, const char *namespace, c
     json_auto_t *pod = source_get_object(source, pod_path, err);
     free(pod_path);
     if (!pod) {
-        error_format_context(err, "pod %s/%s", namespace, name);
+        error_format_context(err, "pod %s/%s (-n chooses the namespace)", namespace, name);
         return NULL;
     }
+    json_t *finished = verdict_if_finished(pod);
+    if (finished)
+        return finished;
     AUTO_BUFFER path = {0};
     source_add_escaped(&path, "/explain?uid=", tree_text(pod, "metadata", "uid"));
     json_t *verdict = source_get(source, path.data, err);
@@ -56,8 +74,23 @@ static json_t *ask(const struct source *source, const char *namespace, const cha
     return source_get(source, path.data, err);
 }
 
+/* kube-scheduler turned the pod down before it came to gpupack, which keeps no node labels or taints. */
+static void print_unasked(const json_t *verdict)
+{
+    terminal_line("%s/%s is pending, and kube-scheduler says: %s", tree_text(verdict, "namespace"),
+                  tree_text(verdict, "name"), tree_text(verdict, "schedulerMessage"));
+    terminal_line("%s", "");
+    terminal_line("gpupack has not been asked about it. Leaving selectors and taints aside: %s",
+                  tree_text(verdict, "why"));
+    verdict_print_reasons(verdict);
+}
+
 static void print_verdict(const json_t *verdict)
 {
+    if (json_is_false(tree_get(verdict, "asked")) && tree_get(verdict, "schedulerMessage")) {
+        print_unasked(verdict);
+        return;
+    }
     const char *node = tree_text(verdict, "node"), *state = tree_text(verdict, "state");
     terminal_line("%s/%s is %s%s%s: %s", tree_text(verdict, "namespace"), tree_text(verdict, "name"), state,
                   *node ? " on " : "", node, tree_text(verdict, "why"));
@@ -100,7 +133,8 @@ int command_explain(int argc, char **argv)
     if (!verdict)
         return terminal_fail(&err);
     if (!tree_get(verdict, "why")) {
-        error_format(&err, "gpupack knows of no unfinished pod \"%s\" in namespace \"%s\"", name, namespace);
+        error_format(&err, "gpupack knows of no unfinished pod \"%s\" in namespace \"%s\"; -n chooses the namespace",
+                     name, namespace);
         return terminal_fail(&err);
     }
     json_object_set_new(verdict, "namespace", explain_text("%s", namespace));

@@ -21,7 +21,7 @@ struct source {
         {"gpupack-namespace", "NAME", &(source).own_namespace, "where gpupack is installed (default: look in all)",    \
          0},                                                                                                           \
     {                                                                                                                  \
-        "json", NULL, &(source).json, "print JSON", 0                                                                  \
+        "json", NULL, &(source).json, "print JSON, as does -o json", 0                                                 \
     }
 
 /* Exits if the options clash. */

@@ -55,8 +55,10 @@ static json_t *namespace_row(const json_t *use)
 
 static json_t *pending_row(const json_t *pod)
 {
-    return json_pack("[sss]", or_unknown(tree_text(pod, "namespace")), or_unknown(tree_text(pod, "name")),
-                     or_unknown(tree_text(pod, "reason")));
+    bool is_named = tree_get(pod, "name");
+    return json_pack(
+        "[sss]", is_named ? tree_text(pod, "namespace") : "(hidden)", is_named ? tree_text(pod, "name") : "(hidden)",
+        tree_get(pod, "reason") ? tree_text(pod, "reason") : "not asked of gpupack, or not refused by it; try explain");
 }
 
 /* NULL for a node without GPUs. */
@@ -113,6 +115,10 @@ static void print_state(const json_t *state)
                node_row);
     print_rows(json_pack("[sss]", "NAMESPACE", "PODS", "MEMORY"), tree_get(summary, "namespaces"), namespace_row);
     print_rows(json_pack("[sss]", "NAMESPACE", "PENDING", "REASON"), tree_get(state, "pending"), pending_row);
+    const json_t *first_pending = json_array_get(tree_get(state, "pending"), 0);
+    if (first_pending && !tree_get(first_pending, "name"))
+        terminal_line(
+            "Names are hidden, since gpupack cannot tell that you may list pods. Find yours with kubectl get pods.");
     print_warnings(tree_get(state, "nodes"));
 }
 

@@ -72,8 +72,9 @@ static json_t *why_pending(const json_t *misses)
 
 json_t *verdict_of(const struct ledger *ledger, struct entry *entry, const bool *admitted)
 {
-    json_t *verdict = json_pack("{s:s, s:n, s:n, s:[], s:n, s:n, s:[], s:n}", "state", entry ? "pending" : "unknown",
-                                "why", "node", "devices", "fittingNodes", "nearestMiss", "reasons", "schedulerMessage");
+    json_t *verdict =
+        json_pack("{s:s, s:n, s:n, s:[], s:n, s:n, s:[], s:n, s:n}", "state", entry ? "pending" : "unknown", "why",
+                  "node", "devices", "fittingNodes", "nearestMiss", "reasons", "schedulerMessage", "asked");
     if (!entry)
         return verdict;
     if (entry->node != NO_NODE) {
@@ -85,6 +86,8 @@ json_t *verdict_of(const struct ledger *ledger, struct entry *entry, const bool 
         struct query query = ledger_query(ledger, entry);
         json_object_update_new(verdict, explain_misses(&ledger->cluster, &query, admitted));
         json_object_set_new(verdict, "why", why_pending(verdict));
+        if (!admitted)
+            json_object_set_new(verdict, "asked", json_boolean(entry->decided || entry->last_refusal.refusal));
     }
     return verdict;
 }

@@ -178,7 +178,8 @@ int whatif_run(const char *cluster_path, const char *manifest_path, const char *
         usage_error("with --cluster, --policy is one of " POLICY_NAMES);
     AUTO_SOURCE source = {.file = cluster_path};
     struct error err;
-    json_auto_t *report = source_open_file(&source, policy, &err) < 0 ? NULL : workloads_read(manifest_path, &err);
+    json_auto_t *report =
+        source_open_file(&source, policy, &err) < 0 ? NULL : workloads_read(manifest_path, source.nodes, &err);
     if (!report)
         return terminal_fail(&err);
     bool fits = true;

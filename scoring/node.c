@@ -218,9 +218,10 @@ uint64_t node_fingerprint(const struct node *node)
         node->inventory ? node->inventory->memory_bytes : 0,
         node->own_closed | node->cordoned << 8 | node->has_own_pods << 9 | node->has_plugin_pods << 10 |
             node->has_unreadable_pod << 11 | node->discouraged << 12 | node->lends << 13,
-        node->linked ? key_of_bytes(node->inventory->links,
-                                    node->inventory->card_count * node->inventory->card_count * sizeof(uint16_t))
-                     : 0,
+        node->inventory && node->linked
+            ? key_of_bytes(node->inventory->links,
+                           node->inventory->card_count * node->inventory->card_count * sizeof(uint16_t))
+            : 0,
         node->device_count ? key_of_bytes(node->devices, node->device_count * sizeof *node->devices) : 0,
         node->pool_count ? key_of_bytes(node->pools, node->pool_count * sizeof *node->pools) : 0,
     };

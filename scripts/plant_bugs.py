@@ -36,9 +36,8 @@ BUGS = [
     Bug(
         "bind does not check again for room",
         "extender/ledger/binding.c",
-        "if (!fit_place(&query, node, &placement)) {",
-        "node_clear(&ledger->cluster.nodes[index]);"
-        "bool fits = fit_place(&query, node, &placement); site_recount(ledger, index); if (!fits) {",
+        "scratch_copy(&trial, node);",
+        "scratch_copy(&trial, node); node_clear(&trial.node);",
     ),
     Bug(
         "a bound pod that a list missed is not asked about",

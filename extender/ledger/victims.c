@@ -82,9 +82,10 @@ static void reprieve_in_order(struct hunt *hunt, struct victims *best)
         found.priority_sum += entry->priority;
     }
     bool better = fit_place(&hunt->query, &kept.node, &found.placement) && victims_cheaper(&found, best);
-    victims_free(better ? best : &found);
+    struct entry **dropped = better ? best->pods : found.pods;
     if (better)
-        *best = found;
+        memcpy(best, &found, sizeof found);
+    free(dropped);
 }
 
 /* The first order finds the lowest priorities that will do. The others look for fewer pods: by giving up on crowded

@@ -270,8 +270,9 @@ def test_while_gpupack_is_down_only_pods_with_its_resources_are_refused(api, sta
 def test_only_gpupack_edits_its_annotations_and_other_updates_need_no_gpupack(
     api, control_plane, chart, token, webhook, cleanup
 ):
+    guards = [each for each in chart if each["metadata"]["name"] == "gpupack-annotations"]
     for kind in ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"):
-        cleanup.enter_context(created(api, one_of(chart, kind)))
+        cleanup.enter_context(created(api, one_of(guards, kind)))
     api.create(objects.managed_node("gpu"))
     pod = submit(api, typed(share("1Gi")))
 

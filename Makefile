@@ -43,10 +43,10 @@ CODE_FLAGS := -pthread -Wall -Wextra -Wshadow -Wformat=2 $(if $(WERROR),-Werror)
 COMPILE = $(CC) $(LANGUAGE_FLAGS) $(CODE_FLAGS)
 LINK = echo "LINK  $@" && $(CC) $(CODE_FLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-C_FILES := $(sort $(shell find $(wildcard scoring api extender agent bench tests) -name '*.[ch]'))
+C_FILES := $(sort $(shell find $(wildcard base scoring api ledger report extender agent cli bench tests) -name '*.[ch]'))
 SOURCES := $(filter %.c,$(C_FILES))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
-LIBRARY_OBJECTS := $(call objects,$(filter-out extender/main.c bench/% tests/%,$(SOURCES)))
+LIBRARY_OBJECTS := $(call objects,$(filter-out cli/main.c bench/% tests/%,$(SOURCES)))
 POD_RESOURCES := $(BUILD)/generated/pod_resources.pb-c
 FAKE_NVML := $(BUILD)/fakes/libnvidia-ml.so.1
 UNIT_HELPERS := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
@@ -97,7 +97,7 @@ $(POD_RESOURCES).o: $(POD_RESOURCES).c $(BUILD)/flags
 	$(COMPILE) -c $< -o $@
 
 # The compiler does not list what the assembler includes.
-$(BUILD)/extender/serve/dashboard.o: $(wildcard extender/dashboard/*.*)
+$(BUILD)/extender/dashboard/dashboard.o: $(wildcard extender/dashboard/*.*)
 
 $(BUILD)/agent/kubelet.o: $(POD_RESOURCES).c
 
@@ -110,7 +110,7 @@ $(FAKE_NVML): tests/fakes/nvml.c agent/nvml.h | needs-build
 $(BUILD)/libgpupack.a: $(LIBRARY_OBJECTS) $(POD_RESOURCES).o
 	rm -f $@ && $(AR) rcs $@ $^
 
-$(BUILD)/gpupack: $(BUILD)/extender/main.o $(BUILD)/libgpupack.a
+$(BUILD)/gpupack: $(BUILD)/cli/main.o $(BUILD)/libgpupack.a
 	$(LINK)
 
 $(BUILD)/gpupack-bench: $(call objects,$(wildcard bench/*.c)) $(BUILD)/libgpupack.a

@@ -6,13 +6,13 @@
 #include "agent/holdings.h"
 #include "agent/machine.h"
 #include "agent/own_node.h"
-#include "api/base/clock.h"
-#include "api/base/log.h"
-#include "api/json/tree.h"
 #include "api/node/node.h"
 #include "api/node/report.h"
-#include "extender/commands.h"
-#include "extender/options.h"
+#include "base/clock.h"
+#include "base/json/tree.h"
+#include "base/log.h"
+#include "base/options.h"
+#include "cli/commands.h"
 
 enum {
     POLL_MS = 250, /* a first sharer's bind waits for its holder to be reported */

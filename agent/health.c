@@ -1,7 +1,7 @@
 #include "agent/health.h"
 
-#include "api/base/log.h"
-#include "api/json/tree.h"
+#include "base/json/tree.h"
+#include "base/log.h"
 
 enum {
     MAX_EVENTS_AT_ONCE = 256 /* so that a storm of them cannot stall the agent */

@@ -1,10 +1,10 @@
 #include "agent/holdings.h"
 
 #include "agent/kubelet.h"
-#include "api/base/clock.h"
-#include "api/base/log.h"
-#include "api/json/tree.h"
 #include "api/node/report.h"
+#include "base/clock.h"
+#include "base/json/tree.h"
+#include "base/log.h"
 
 enum {
     /* A kubelet that has just started answers before it has learnt of its pods. */

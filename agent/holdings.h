@@ -2,7 +2,7 @@
 #pragma once
 #include <jansson.h>
 
-#include "scoring/base.h"
+#include "base/base.h"
 
 /* Start from a zeroed one with the path set. Both objects are as kubelet_list_pods() gives them. */
 struct holdings {

@@ -5,8 +5,8 @@
 #include <pod_resources.pb-c.h>
 #include <stdlib.h>
 
-#include "api/json/tree.h"
 #include "api/pod/keys.h"
+#include "base/json/tree.h"
 
 enum {
     TIMEOUT_MS = 2000,

@@ -2,7 +2,7 @@
 #pragma once
 #include <jansson.h>
 
-#include "api/base/error.h"
+#include "base/error.h"
 
 /* An object of "namespace/name": that pod's entry in the report, which the caller owns, or NULL. `uuids` turns the
  * plugin's device names into UUIDs. libcurl must have been initialised. */

@@ -1,10 +1,10 @@
 #include "agent/machine.h"
 
 #include "agent/usage.h"
-#include "api/base/clock.h"
-#include "api/base/log.h"
-#include "api/json/tree.h"
 #include "api/node/node.h"
+#include "base/clock.h"
+#include "base/json/tree.h"
+#include "base/log.h"
 
 enum {
     SURVEY_PERIOD_MS = 5000,

@@ -1,7 +1,7 @@
 /* agent/nvml.h: the part of NVIDIA's management library that the agent uses. The library comes with the driver, so it
  * is loaded at run time. tests/fakes/nvml_check.h compares these declarations with NVIDIA's. */
 #pragma once
-#include "api/base/error.h"
+#include "base/error.h"
 
 #define NVML_LIBRARY "libnvidia-ml.so.1"
 

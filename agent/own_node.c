@@ -3,10 +3,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "api/base/log.h"
-#include "api/json/tree.h"
 #include "api/kube/transport.h"
 #include "api/kube/watch.h"
+#include "base/json/tree.h"
+#include "base/log.h"
 
 enum {
     PATCH_TIMEOUT_MS = 5000

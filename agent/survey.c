@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/base/log.h"
-#include "api/json/tree.h"
 #include "api/node/node.h"
+#include "base/json/tree.h"
+#include "base/log.h"
 
 enum {
     MEMORY_PARTS = 8

@@ -3,7 +3,7 @@
 #include <jansson.h>
 
 #include "agent/nvml.h"
-#include "scoring/inventory.h"
+#include "scoring/model/inventory.h"
 
 /* A card with MIG off, or a slice. */
 struct surveyed_unit {

@@ -1,6 +1,6 @@
 #include "agent/usage.h"
 
-#include "api/json/tree.h"
+#include "base/json/tree.h"
 
 enum {
     MAX_PROCESSES = 1024, /* on one device */

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "api/json/tree.h"
+#include "base/json/tree.h"
 
 struct peer driver_serve(char *program, const struct fleet *fleet, bool shortlist)
 {

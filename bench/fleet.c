@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/json/tree.h"
 #include "api/node/node.h"
+#include "base/json/tree.h"
 
 enum {
     CARDS = 8,

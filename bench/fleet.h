@@ -1,7 +1,7 @@
 /* bench/fleet.h: a generated cluster of 8-card nodes, and a stream of pods of hundreds of shapes. */
 #pragma once
-#include "api/base/buffer.h"
-#include "extender/ledger/ledger.h"
+#include "base/buffer.h"
+#include "ledger/ledger.h"
 
 enum {
     FLEET_SHAPES = 400

@@ -4,7 +4,7 @@
 #include <malloc.h>
 #include <stdio.h>
 
-#include "api/base/clock.h"
+#include "base/clock.h"
 #include "bench/driver.h"
 #include "bench/reports.h"
 #include "bench/samples.h"

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "api/base/clock.h"
+#include "base/clock.h"
 
 #define LOGGED_ADDRESS "\"address\":\"127.0.0.1:"
 

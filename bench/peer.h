@@ -2,8 +2,8 @@
 #pragma once
 #include <sys/types.h>
 
-#include "api/base/buffer.h"
-#include "api/json/scan.h"
+#include "base/buffer.h"
+#include "base/json/scan.h"
 
 struct peer {
     pid_t pid;

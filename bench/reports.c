@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "api/base/clock.h"
-#include "api/json/tree.h"
 #include "api/kube/memory_file.h"
+#include "base/clock.h"
+#include "base/json/tree.h"
 #include "bench/driver.h"
 #include "bench/samples.h"
 

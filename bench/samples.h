@@ -2,7 +2,7 @@
 #pragma once
 #include <stdlib.h>
 
-#include "scoring/base.h"
+#include "base/base.h"
 
 struct samples {
     double *micros;

@@ -1,9 +1,9 @@
 #include "extender/cluster_file.h"
 
-#include "api/base/log.h"
-#include "api/json/tree.h"
+#include "api/kube/objects.h"
 #include "api/node/node.h"
-#include "api/objects.h"
+#include "base/json/tree.h"
+#include "base/log.h"
 
 static int load_node(struct ledger *ledger, const json_t *object, struct error *err)
 {

@@ -1,6 +1,6 @@
 /* extender/cluster_file.h: fills a ledger from a saved cluster. */
 #pragma once
-#include "extender/ledger/ledger.h"
+#include "ledger/ledger.h"
 
 /* Reads the Nodes and Pods of a JSON or YAML file, and passes over other kinds. */
 int cluster_file_load(struct ledger *ledger, const char *path, struct error *err);

@@ -22,39 +22,39 @@ class Bug(NamedTuple):
 BUGS = [
     Bug(
         "an unsure Binding is freed",
-        "extender/ledger/binding.c",
+        "ledger/binding.c",
         "switch (outcome) {",
         "switch (outcome == OUTCOME_UNSURE ? OUTCOME_NEVER : outcome) {",
     ),
     Bug(
         "a stale event that a pod is unbound is believed",
-        "extender/ledger/observe.c",
+        "ledger/observe.c",
         "entry_seen(ledger, entry);",
         "entry_seen(ledger, entry);"
         "if (!*pod->node_name && entry->state >= POD_BINDING) site_vacated(ledger, entry_unbook(ledger, entry));",
     ),
     Bug(
         "bind does not check again for room",
-        "extender/ledger/binding.c",
+        "ledger/binding.c",
         "scratch_copy(&trial, node);",
         "scratch_copy(&trial, node); node_clear(&trial.node);",
     ),
     Bug(
         "a bound pod that a list missed is not asked about",
-        "extender/ledger/observe.c",
+        "ledger/observe.c",
         "if (entry->state == POD_BOUND) {",
         "if (false) {",
     ),
     Bug(
         "a hold that ends wakes nobody",
-        "extender/ledger/waiting.c",
+        "ledger/waiting.c",
         "site_vacated(ledger, entry_unbook(ledger, ledger->held));",
         "{ uint32_t node = entry_unbook(ledger, ledger->held);"
         "if (!ledger->cluster.nodes[node].inventory) site_vacated(ledger, node); }",
     ),
     Bug(
         "a node that returns is taken to be empty",
-        "extender/ledger/observe.c",
+        "ledger/observe.c",
         "site_recount(ledger, node);",
         "cluster_changed(&ledger->cluster, node);",
     ),

@@ -1,8 +1,8 @@
 #include "api/admission/admission.h"
 
 #include "api/admission/patch.h"
-#include "api/base/base64.h"
-#include "api/json/tree.h"
+#include "base/base64.h"
+#include "base/json/tree.h"
 
 #define REVIEW_VERSION "admission.k8s.io/v1"
 

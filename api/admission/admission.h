@@ -1,8 +1,8 @@
 /* api/admission/admission.h: the API server's AdmissionReview, and our answer. */
 #pragma once
 #include "api/admission/mutate.h"
-#include "api/base/buffer.h"
-#include "api/json/scan.h"
+#include "base/buffer.h"
+#include "base/json/scan.h"
 
 /* A refused pod is an answer like any other. Fails, adding nothing, only if the body is no AdmissionReview. */
 int admission_answer(struct span body, const struct admission_settings *settings, struct buffer *out,

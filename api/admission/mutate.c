@@ -1,10 +1,10 @@
 #include "api/admission/mutate.h"
 
-#include "api/json/tree.h"
+#include "api/kube/quantity.h"
 #include "api/pod/keys.h"
 #include "api/pod/record.h"
 #include "api/pod/resources.h"
-#include "api/quantity.h"
+#include "base/json/tree.h"
 
 #define FIELD_OPENING "metadata.annotations['"
 

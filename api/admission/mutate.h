@@ -2,7 +2,7 @@
 #pragma once
 #include <jansson.h>
 
-#include "api/base/error.h"
+#include "base/error.h"
 
 struct admission_settings {
     const char *scheduler_name;

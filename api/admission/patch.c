@@ -1,6 +1,6 @@
 #include "api/admission/patch.h"
 
-#include "api/base/buffer.h"
+#include "base/buffer.h"
 
 static void compare(json_t *before, json_t *after, struct buffer *pointer, json_t *patch);
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "api/json/tree.h"
 #include "api/kube/transport.h"
+#include "base/json/tree.h"
 
 struct kube_client {
     struct kube_server server;

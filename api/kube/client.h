@@ -2,7 +2,7 @@
 #pragma once
 #include <jansson.h>
 
-#include "api/base/error.h"
+#include "base/error.h"
 
 struct kube_client;
 

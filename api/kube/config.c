@@ -4,8 +4,8 @@
 #include <gnutls/gnutls.h>
 #include <stdlib.h>
 
-#include "api/json/tree.h"
-#include "api/json/yaml.h"
+#include "base/json/tree.h"
+#include "base/json/yaml.h"
 
 #define SERVICE_ACCOUNT_DIR "/var/run/secrets/kubernetes.io/serviceaccount"
 

@@ -4,9 +4,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "api/base/log.h"
-#include "api/json/tree.h"
 #include "api/kube/plugin.h"
+#include "base/json/tree.h"
+#include "base/log.h"
 
 enum {
     TOKEN_FILE_LIFE_MS = 60000,

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "api/json/tree.h"
 #include "api/kube/transport.h"
+#include "base/json/tree.h"
 
 enum {
     CALL_MS = 2000,

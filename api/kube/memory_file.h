@@ -1,7 +1,7 @@
 /* api/kube/memory_file.h: a file with a path but no place on disk. libcurl's GnuTLS build takes certificates and keys
  * only by path, and secrets should not be left in /tmp. A zeroed struct is closed. */
 #pragma once
-#include "api/base/error.h"
+#include "base/error.h"
 
 struct memory_file {
     int fd;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "api/json/tree.h"
+#include "base/json/tree.h"
 
 /* Anyone who may write a pod can nest its managedFields deeper than the scanner goes, which must not stop the list or
  * the watch for everyone. Nothing that we read lies so deep, so such values are emptied. Tells whether there were any.

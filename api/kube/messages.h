@@ -1,8 +1,8 @@
 /* api/kube/messages.h: the envelopes that objects arrive in: pages of a list, and events of a watch.
  * The readers may rewrite their input in place. Spans point into it. */
 #pragma once
-#include "api/base/buffer.h"
-#include "api/json/scan.h"
+#include "base/buffer.h"
+#include "base/json/scan.h"
 
 struct kube_page {
     struct span *items;

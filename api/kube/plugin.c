@@ -8,9 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "api/json/scan.h"
-#include "api/json/tree.h"
 #include "api/kube/memory_file.h"
+#include "base/json/scan.h"
+#include "base/json/tree.h"
 
 enum {
     TIME_LIMIT_MS = 30000,

@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "api/base/clock.h"
-#include "scoring/base.h"
+#include "base/base.h"
+#include "base/clock.h"
 
 #define STOPPING "shutting down"
 

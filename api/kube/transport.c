@@ -3,8 +3,8 @@
 #include <curl/curl.h>
 #include <stdlib.h>
 
-#include "api/json/tree.h"
 #include "api/kube/memory_file.h"
+#include "base/json/tree.h"
 
 enum {
     MAX_REPLY_BYTES = 1024 * MIB, /* a page of 500 objects, each as large as etcd allows */

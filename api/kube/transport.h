@@ -1,9 +1,9 @@
 /* api/kube/transport.h: one kept-alive connection to the API server, on libcurl. For use inside api/kube only. */
 #pragma once
-#include "api/base/buffer.h"
-#include "api/json/scan.h"
 #include "api/kube/client.h"
 #include "api/kube/credentials.h"
+#include "base/buffer.h"
+#include "base/json/scan.h"
 
 /* What a client's connections share. */
 struct kube_server {

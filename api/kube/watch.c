@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "api/base/log.h"
-#include "api/json/tree.h"
 #include "api/kube/messages.h"
 #include "api/kube/transport.h"
+#include "base/json/tree.h"
+#include "base/log.h"
 
 enum {
     PAGE_TIMEOUT_MS = 65000, /* the server gives up at 60 s, and says why */

@@ -1,7 +1,7 @@
 /* api/kube/watch.h: keeps a caller informed of every object in one collection. */
 #pragma once
-#include "api/json/scan.h"
 #include "api/kube/client.h"
+#include "base/json/scan.h"
 
 /* Objects are well-formed JSON text, borrowed for the call. All callbacks run on the thread of kube_watch. */
 struct kube_watcher {

@@ -2,8 +2,8 @@
 #pragma once
 #include <jansson.h>
 
-#include "api/base/error.h"
-#include "scoring/inventory.h"
+#include "base/error.h"
+#include "scoring/model/inventory.h"
 
 #define INVENTORY_ANNOTATION "gpupack.io/inventory"
 #define CLEAR_FAULTS_ANNOTATION "gpupack.io/clear-faults"

@@ -1,9 +1,9 @@
 /* api/node/reading.h: what the steps of node_decode() share. They run in the order in which they are declared. */
 #pragma once
-#include "api/base/error.h"
-#include "api/json/tree.h"
 #include "api/node/node.h"
-#include "scoring/mig.h"
+#include "base/error.h"
+#include "base/json/tree.h"
+#include "scoring/model/mig.h"
 
 #define NVIDIA "nvidia.com/"
 

@@ -1,7 +1,7 @@
 #include "api/node/report.h"
 
-#include "api/json/tree.h"
 #include "api/pod/pod.h"
+#include "base/json/tree.h"
 
 static int find_unit(const struct inventory *inventory, const char *uuid)
 {

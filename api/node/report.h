@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "api/pod/keys.h"
-#include "scoring/inventory.h"
+#include "scoring/model/inventory.h"
 
 #define REPORT_ANNOTATION INTERNAL_PREFIX "report"
 

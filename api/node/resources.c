@@ -1,6 +1,6 @@
 /* api/node/resources.c: a Node's capacity and allocatable. */
+#include "api/kube/quantity.h"
 #include "api/node/label.h"
-#include "api/quantity.h"
 
 #define SHARED_SUFFIX ".shared"
 

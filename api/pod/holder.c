@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "api/pod/keys.h"
-#include "scoring/inventory.h"
+#include "scoring/model/inventory.h"
 
 enum {
     NOBODY = 65534

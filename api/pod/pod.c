@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/json/tree.h"
 #include "api/pod/keys.h"
 #include "api/pod/record.h"
 #include "api/pod/resources.h"
 #include "api/pod/scheduling.h"
+#include "base/json/tree.h"
 
 enum {
     MAX_NAME_LENGTH = 253,

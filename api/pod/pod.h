@@ -2,8 +2,8 @@
 #pragma once
 #include <jansson.h>
 
-#include "api/base/error.h"
-#include "scoring/node.h"
+#include "base/error.h"
+#include "scoring/model/node.h"
 
 /* What it takes to place a pod and to write its record. */
 struct demand {

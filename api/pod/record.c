@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "api/json/tree.h"
 #include "api/pod/keys.h"
+#include "base/json/tree.h"
 
 enum {
     RECORD_VERSION = 1,

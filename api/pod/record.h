@@ -1,7 +1,7 @@
 /* api/pod/record.h: the annotations that say which devices a pod was given. */
 #pragma once
 #include "api/pod/pod.h"
-#include "scoring/fit.h"
+#include "scoring/fit/fit.h"
 
 /* The annotations for the pod's Binding, which the caller owns. */
 json_t *record_encode(const struct demand *demand, const struct node *node, const struct placement *placement,

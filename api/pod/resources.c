@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "api/json/tree.h"
+#include "api/kube/quantity.h"
 #include "api/pod/keys.h"
-#include "api/quantity.h"
+#include "base/json/tree.h"
 
 /* The running totals of one pod. */
 struct totals {

@@ -1,8 +1,8 @@
 #include "api/pod/scheduling.h"
 
-#include "api/json/tree.h"
 #include "api/pod/keys.h"
 #include "api/pod/resources.h"
+#include "base/json/tree.h"
 
 static bool has_preferences(const json_t *spec)
 {

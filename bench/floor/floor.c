@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/base/buffer.h"
+#include "base/buffer.h"
 
 /* kube-scheduler writes the pod first and the names last, and no pod has this key. */
 static struct MHD_Response *echo_nodes(struct buffer *body)

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/json/tree.h"
 #include "api/kube/client.h"
+#include "base/json/tree.h"
 
 static struct kube_client *client;
 

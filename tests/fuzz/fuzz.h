@@ -4,11 +4,11 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "api/base/buffer.h"
-#include "api/base/log.h"
-#include "api/json/tree.h"
 #include "api/kube/memory_file.h"
-#include "api/objects.h"
+#include "api/kube/objects.h"
+#include "base/buffer.h"
+#include "base/json/tree.h"
+#include "base/log.h"
 
 /* Each target defines this. */
 static void fuzz(struct span input);

@@ -1,7 +1,7 @@
 /* A cluster file, in YAML or JSON: its nodes, its pods and their records. Pending pods are then placed, and /state must
  * be well-formed. */
 #include "extender/cluster_file.h"
-#include "extender/serve/state_cache.h"
+#include "extender/status/state_cache.h"
 #include "tests/fuzz/fuzz.h"
 
 static int place_pod(void *context, const char *kind, const json_t *object, struct error *err)

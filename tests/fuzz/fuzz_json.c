@@ -1,5 +1,5 @@
 /* The JSON scanner against jansson, and quantities. */
-#include "api/quantity.h"
+#include "api/kube/quantity.h"
 #include "tests/fuzz/fuzz.h"
 
 /* In batches of three, to cross the boundary between calls. */

@@ -1,6 +1,6 @@
 /* YAML, then the same text as a kubeconfig. Loading one runs no plugin; one that names another file is left out. */
-#include "api/json/yaml.h"
 #include "api/kube/config.h"
+#include "base/json/yaml.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool names_a_file(const json_t *documents)

@@ -1,5 +1,5 @@
 /* CSV traces, as nodes and as pods. */
-#include "api/trace.h"
+#include "cli/simulate/trace.h"
 #include "tests/fuzz/fuzz.h"
 
 static void fuzz(struct span input)

@@ -1,7 +1,7 @@
 /* One body through every verb and the webhook. Each must end in an error or a well-formed reply. */
 #include "api/admission/admission.h"
 #include "api/node/node.h"
-#include "extender/serve/leader.h"
+#include "extender/leader/leader.h"
 #include "tests/fuzz/fuzz.h"
 
 static int keep_node(void *nodes, const char *kind, const json_t *object, struct error *err)

@@ -1,4 +1,4 @@
-/* Bindings: the protocol of extender/serve/bind.c, cut into steps wherever that waits or lets go of the lock. */
+/* Bindings: the protocol of extender/verbs/bind.c, cut into steps wherever that waits or lets go of the lock. */
 #include <stdio.h>
 
 #include "tests/simulation/simulation.h"

@@ -1,8 +1,8 @@
 /* tests/simulation/simulation.h: two real ledgers, and models of everything around them.
  * Pods and nodes are JSON trees that never change once stored, so whoever holds one holds a version. */
 #pragma once
-#include "api/json/tree.h"
 #include "api/pod/keys.h"
+#include "base/json/tree.h"
 #include "tests/unit/world.h"
 
 enum {

@@ -6,8 +6,8 @@
 #pragma once
 #include <stdlib.h>
 
-#include "api/json/tree.h"
 #include "api/node/node.h"
+#include "base/json/tree.h"
 #include "tests/unit/unit.h"
 
 struct node_case {
@@ -114,7 +114,7 @@ static inline struct buffer describe_cards(const struct inventory *inventory)
     return runs_finish(&runs, "; ");
 }
 
-/* What scoring/inventory.h and node.h promise of every inventory. */
+/* What scoring/model/inventory.h and node.h promise of every inventory. */
 static inline void assert_well_formed(const struct inventory *inventory)
 {
     assert_true(inventory->card_count <= MAX_CARDS && inventory->unit_count <= MAX_DEVICES);

@@ -1,7 +1,7 @@
 /* The cases that an API server cannot show: exact patches, and reviews that it would never send. */
 #include "api/admission/admission.h"
 #include "api/admission/patch.h"
-#include "api/json/tree.h"
+#include "base/json/tree.h"
 #include "tests/unit/unit.h"
 
 #define MAIN(limits) "'containers':[{'name':'main','resources':{'limits':{" limits "}}}]"

@@ -1,7 +1,7 @@
 /* Seeded properties of fitting, ranking and the tables under them. */
 #include <stdlib.h>
 
-#include "scoring/fit.h"
+#include "scoring/fit/fit.h"
 #include "tests/unit/world.h"
 
 static unsigned short seed[3] = {1, 2, 3};

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/json/tree.h"
 #include "api/kube/client.h"
 #include "api/kube/config.h"
+#include "base/json/tree.h"
 
 /* Loading makes no call, so the addresses here are only text. */
 #define SERVER "server: 'https://api.test'"

@@ -1,5 +1,5 @@
-#include "api/json/tree.h"
 #include "api/node/node.h"
+#include "base/json/tree.h"
 #include "tests/unit/world.h"
 
 #define HALF "gpupack.io/memory: 8Gi"

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "scoring/mig.h"
+#include "scoring/model/mig.h"
 #include "tests/unit/unit.h"
 
 #define A100_40 "NVIDIA-A100-SXM4-40GB"

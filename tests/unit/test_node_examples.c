@@ -1,5 +1,5 @@
 /* The Nodes in tests/nodes are synthetic: their labels follow the rules of NVIDIA's and GKE's device plugins. */
-#include "api/json/yaml.h"
+#include "base/json/yaml.h"
 #include "tests/unit/node_check.h"
 
 #define H100 "NVIDIA-H100-80GB-HBM3 81559"

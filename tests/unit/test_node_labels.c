@@ -1,4 +1,4 @@
-#include "scoring/mig.h"
+#include "scoring/model/mig.h"
 #include "tests/unit/node_check.h"
 
 #define T4 "gpu.product=T4 gpu.count=2 gpu.memory=15360 "

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "api/json/tree.h"
+#include "base/json/tree.h"
 #include "tests/unit/world.h"
 
 static int pods_made;

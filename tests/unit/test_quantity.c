@@ -1,4 +1,4 @@
-#include "api/quantity.h"
+#include "api/kube/quantity.h"
 #include "tests/unit/unit.h"
 
 #define FIFTY_ZEROS "00000000000000000000000000000000000000000000000000"

@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/json/tree.h"
+#include "base/json/tree.h"
 #include "tests/unit/world.h"
 
 enum {

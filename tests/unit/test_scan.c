@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "api/base/buffer.h"
-#include "api/json/scan.h"
+#include "base/buffer.h"
+#include "base/json/scan.h"
 #include "tests/unit/unit.h"
 
 TEST(the_scanner_accepts_what_jansson_accepts)

@@ -1,4 +1,4 @@
-#include "api/trace.h"
+#include "cli/simulate/trace.h"
 #include "tests/unit/unit.h"
 
 #define PODS "cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec\n"

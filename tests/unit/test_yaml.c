@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
-#include "api/json/tree.h"
-#include "api/json/yaml.h"
+#include "base/json/tree.h"
+#include "base/json/yaml.h"
 
 #define BYTES(literal)                                                                                                 \
     {                                                                                                                  \

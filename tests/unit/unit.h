@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "scoring/base.h"
+#include "base/base.h"
 
 /* Runs `function` once for each row, as a test named after the row's `name`. Gives the number that failed. */
 #define RUN_ROWS(rows, function)                                                                                       \

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/json/tree.h"
-#include "api/json/yaml.h"
 #include "api/node/node.h"
+#include "base/json/tree.h"
+#include "base/json/yaml.h"
 
 json_t *yaml_of(const char *format, ...)
 {

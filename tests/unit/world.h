@@ -1,6 +1,6 @@
 /* tests/unit/world.h: a ledger with shorthand for nodes and pods, which are written as YAML. */
 #pragma once
-#include "extender/ledger/ledger.h"
+#include "ledger/ledger.h"
 #include "tests/unit/unit.h"
 
 enum {

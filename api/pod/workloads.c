@@ -1,0 +1,180 @@
+#include "api/pod/workloads.h"
+
+#include "api/kube/objects.h"
+#include "api/kube/quantity.h"
+#include "api/pod/keys.h"
+#include "api/pod/resources.h"
+#include "base/json/tree.h"
+
+struct reader {
+    json_t *workloads, *skipped;
+    const json_t *nodes;
+    int64_t pods;
+};
+
+const char *object_namespace(const json_t *object)
+{
+    return tree_get(object, "metadata", "namespace") ? tree_text(object, "metadata", "namespace") : "default";
+}
+
+json_t *pod_as_admitted(const json_t *pod)
+{
+    json_t *copy = must(json_deep_copy(pod)), *spec = tree_get(copy, "spec");
+    json_object_del(copy, "status");
+    struct demand *demand = NEW(struct demand);
+    struct error unused;
+    if (pod_resources_read(pod, demand, &unused) < 0 || request_wants_gpu(&demand->request)) {
+        if (!json_is_array(tree_get(spec, "tolerations")))
+            json_object_set_new(spec, "tolerations", json_array());
+        json_array_append_new(tree_get(spec, "tolerations"), json_pack("{s:s, s:s, s:s}", "key", WHOLE_GPU_RESOURCE,
+                                                                       "operator", "Exists", "effect", "NoSchedule"));
+    }
+    demand_destroy(demand);
+    return copy;
+}
+
+/* Leaves *count alone if the field is not there. */
+static int read_count(const json_t *spec, const char *field, int64_t *count, struct error *err)
+{
+    const json_t *value = tree_get(spec, field);
+    return value && quantity_read(value, QUANTITY_WHOLE, count, err) < 0 ? error_wrap(err, "spec.%s", field) : 0;
+}
+
+static int read_replicas(const char *kind, const json_t *spec, int64_t *replicas, struct error *err)
+{
+    bool is_job = strcasestr(kind, "Job");
+    int64_t completions = INT64_MAX;
+    *replicas = 1;
+    if (tree_get(spec, is_job ? "replicas" : "parallelism"))
+        return error_set(err, "a %s counts its pods in spec.%s", kind, is_job ? "parallelism" : "replicas");
+    if (read_count(spec, is_job ? "parallelism" : "replicas", replicas, err) < 0 ||
+        read_count(spec, "completions", &completions, err) < 0)
+        return -1;
+    *replicas = MIN(*replicas, completions);
+    return 0;
+}
+
+static int check_pod_spec(const json_t *spec, const char *field, struct error *err)
+{
+    if (!json_is_object(json_array_get(tree_get(spec, "containers"), 0)))
+        return error_set(err, "%s.containers must list at least one container", field);
+    const char *key;
+    json_t *selector = tree_get(spec, "nodeSelector"), *value;
+    if (selector && !json_is_object(selector))
+        return error_set(err, "%s.nodeSelector must map labels to values", field);
+    json_object_foreach (selector, key, value)
+        if (!json_is_string(value))
+            return error_set(err, "%s.nodeSelector: the value of %.100s must be text; put it in quotes", field, key);
+    return 0;
+}
+
+static bool is_known_or_offered(const char *resource, const struct demand *demand, const json_t *nodes)
+{
+    for (size_t i = 0; i < demand->request.plugin_ask_count; i++)
+        if (demand->request.plugin_asks[i].resource_key == key_of(resource))
+            return true;
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        if (tree_get(json_array_get(nodes, i), "status", "allocatable", resource))
+            return true;
+    return false;
+}
+
+/* Of one container's requests or limits. To ask for none of a resource is harmless. */
+static const char *find_mistyped(json_t *amounts, const struct demand *demand, const json_t *nodes)
+{
+    const char *resource;
+    json_t *value;
+    json_object_foreach (amounts, resource, value) {
+        int64_t count;
+        struct error unused;
+        if (after_prefix(resource, NVIDIA_PREFIX) && !is_known_or_offered(resource, demand, nodes) &&
+            (quantity_read(value, QUANTITY_WHOLE, &count, &unused) < 0 || count))
+            return resource;
+    }
+    return NULL;
+}
+
+/* A pod with a mistyped resource would seem to need no GPU, and so to fit. An invalid pod is reported when placed. */
+static int check_resource_names(const json_t *pod, const json_t *nodes, struct error *err)
+{
+    struct demand *demand = NEW(struct demand);
+    struct error unused;
+    bool is_valid = pod_resources_read(pod, demand, &unused) == 0;
+    const char *mistyped = NULL;
+    const json_t *container = NULL;
+    enum phase phase;
+    for (size_t i = 0; is_valid && !mistyped && (container = pod_container(pod, i, &phase)); i++) {
+        mistyped = find_mistyped(tree_get(container, "resources", "limits"), demand, nodes);
+        if (!mistyped)
+            mistyped = find_mistyped(tree_get(container, "resources", "requests"), demand, nodes);
+    }
+    demand_destroy(demand);
+    if (!mistyped)
+        return 0;
+    return error_set(err, "container \"%.63s\": %.100s: unknown resource, which no node offers; did you mean %s?",
+                     tree_text(container, "name"), mistyped, WHOLE_GPU_RESOURCE);
+}
+
+static json_t *make_pod(const json_t *template, const char *namespace, const char *name, size_t position)
+{
+    json_t *pod = pod_as_admitted(template), *annotations = tree_get(template, "metadata", "annotations");
+    json_object_set_new(pod, "metadata",
+                        json_pack("{s:s, s:s, s:O*, s:[{s:o}]}", "namespace", namespace, "name", name, "annotations",
+                                  annotations, "ownerReferences", "uid", json_sprintf("what-if/%zu", position)));
+    return pod;
+}
+
+static bool makes_pods(const char *kind)
+{
+    static const char *const kinds[] = {"Pod", "Deployment", "StatefulSet", "ReplicaSet", "Job", "CronJob"};
+    for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
+        if (strcasecmp(kind, kinds[i]) == 0)
+            return true;
+    return false;
+}
+
+static int read_object(void *context, const char *kind, const json_t *object, struct error *err)
+{
+    struct reader *reader = context;
+    if (!makes_pods(kind)) {
+        /* To pass over a misspelt kind would be to report that everything fits. */
+        if (tree_get(object, "spec", "containers") || tree_get(object, "spec", "template", "spec", "containers"))
+            return error_set(err, "kind must be Pod, Deployment, StatefulSet, ReplicaSet, Job or CronJob");
+        json_array_append_new(reader->skipped, json_string(kind));
+        return 0;
+    }
+    struct scalar_text spare;
+    const json_t *named = tree_get(object, "metadata", "name"), *spec = tree_get(object, "spec");
+    const char *name = tree_scalar(named ? named : tree_get(object, "metadata", "generateName"), &spare);
+    if (!name || !*name)
+        return error_set(err, "metadata.name must be text");
+    if (strcasecmp(kind, "CronJob") == 0)
+        spec = tree_get(spec, "jobTemplate", "spec");
+    bool is_pod = strcasecmp(kind, "Pod") == 0;
+    const json_t *template = is_pod ? object : tree_get(spec, "template");
+    int64_t replicas = 1;
+    if (check_pod_spec(tree_get(template, "spec"), is_pod ? "spec" : "spec.template.spec", err) < 0 ||
+        check_resource_names(template, reader->nodes, err) < 0 ||
+        (!is_pod && read_replicas(kind, spec, &replicas, err) < 0))
+        return -1;
+    if (replicas > MAX_WORKLOAD_PODS - reader->pods)
+        return error_set(err, "the file makes more than the limit of %d pods", MAX_WORKLOAD_PODS);
+    reader->pods += replicas;
+    const char *namespace = object_namespace(object);
+    json_t *pod = make_pod(template, namespace, name, json_array_size(reader->workloads));
+    json_array_append_new(reader->workloads,
+                          json_pack("{s:s, s:s, s:s, s:I, s:o}", "kind", kind, "namespace", namespace, "name", name,
+                                    "replicas", (json_int_t)replicas, "pod", pod));
+    return 0;
+}
+
+json_t *workloads_read(const char *path, const json_t *nodes, struct error *err)
+{
+    json_auto_t *workloads = json_array(), *skipped = json_array();
+    if (objects_read(path, read_object, &(struct reader){workloads, skipped, nodes, 0}, err) < 0)
+        return NULL;
+    if (json_array_size(workloads))
+        return json_pack("{s:O, s:O}", "workloads", workloads, "skipped", skipped);
+    error_format(err, "%s: there is no Pod, Deployment, StatefulSet or Job in it", path);
+    return NULL;
+}

@@ -1,0 +1,25 @@
+#include "base/base64.h"
+
+#include <gnutls/gnutls.h>
+#include <stdlib.h>
+
+static int convert(int (*codec)(const gnutls_datum_t *, gnutls_datum_t *), const char *text, struct buffer *out)
+{
+    gnutls_datum_t result;
+    if (codec(&(gnutls_datum_t){(unsigned char *)text, strlen(text)}, &result) < 0)
+        return -1;
+    buffer_add(out, result.data, result.size);
+    gnutls_free(result.data);
+    return 0;
+}
+
+void base64_encode(const char *text, struct buffer *out)
+{
+    if (convert(gnutls_base64_encode2, text, out) < 0)
+        abort(); /* out of memory */
+}
+
+int base64_decode(const char *encoded, struct buffer *out)
+{
+    return convert(gnutls_base64_decode2, encoded, out);
+}

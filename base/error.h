@@ -1,0 +1,15 @@
+/* base/error.h: functions that can fail return -1 or NULL, and describe the cause in the caller's struct. */
+#pragma once
+#include "base/base.h"
+
+struct error {
+    char text[512];
+};
+
+void error_format(struct error *err, const char *format, ...) PRINTF_LIKE(2);
+void error_format_context(struct error *err, const char *format, ...) PRINTF_LIKE(2);
+
+/* Both give -1. They are macros so that static analysis can see that. */
+#define error_set(err, ...) (error_format((err), __VA_ARGS__), -1)
+/* Puts "context: " before the message. */
+#define error_wrap(err, ...) (error_format_context((err), __VA_ARGS__), -1)

@@ -1,0 +1,144 @@
+#include "cli/simulate/chart.h"
+
+#include <math.h>
+
+/* In pixels. */
+enum {
+    PLOT_WIDTH = 380,
+    PLOT_HEIGHT = 300,
+    PLOT_LEFT = 64,
+    PLOT_TOP = 96,
+    PANEL_WIDTH = PLOT_LEFT + PLOT_WIDTH + 24,
+    CHART_HEIGHT = PLOT_TOP + PLOT_HEIGHT + 56,
+    LEGEND_TOP = 52,
+    LEGEND_ENTRY_WIDTH = 130,
+};
+
+enum {
+    MOST_TICKS = 8
+};
+
+/* Okabe and Ito's colours, which colour-blind readers can tell apart. The dashes do the same in print. */
+static const struct {
+    const char *colour, *dashes;
+} pens[] = {{"#009e73", "none"}, {"#d55e00", "8 3"}, {"#2b8fd0", "2 3"}, {"#cc79a7", "9 3 2 3"}};
+
+/* The chart brings its own background, so it is readable even where the page and the system disagree on the theme. */
+static const char dark_style[] =
+    "<style>@media (prefers-color-scheme: dark) {"
+    " .paper { fill: #0d1117 } text { fill: #e6edf3 } .grid { stroke: #30363d } }</style>\n";
+
+/* XML cannot hold control characters or broken UTF-8, even escaped, so only printable ASCII is kept. */
+static void add_escaped(struct buffer *out, const char *text)
+{
+    for (; *text; text++) {
+        if (strchr("<>&\"'", *text))
+            buffer_printf(out, "&#%d;", *text);
+        else
+            buffer_add(out, *text >= ' ' && *text <= '~' ? text : "?", 1);
+    }
+}
+
+static void add_label(struct buffer *out, double x, double y, const char *attributes, const char *text)
+{
+    buffer_printf(out, "<text x=\"%.1f\" y=\"%.1f\" %s>", x, y, attributes);
+    add_escaped(out, text);
+    buffer_add_text(out, "</text>\n");
+}
+
+/* Leaves the path open for its points. */
+static void begin_line(struct buffer *out, size_t line)
+{
+    buffer_printf(out, "<path fill=\"none\" stroke-width=\"2\" stroke=\"%s\" stroke-dasharray=\"%s\" d=\"",
+                  pens[line % ARRAY_LEN(pens)].colour, pens[line % ARRAY_LEN(pens)].dashes);
+}
+
+static double x_pixel(const struct chart_panel *panel, double x)
+{
+    return PLOT_WIDTH * (x - panel->x.low) / (panel->x.high - panel->x.low);
+}
+
+static double y_pixel(const struct chart_panel *panel, double y)
+{
+    return PLOT_HEIGHT * (panel->y.high - y) / (panel->y.high - panel->y.low);
+}
+
+/* 1, 2 or 5 times a power of ten. */
+static double tick_step(struct chart_range range)
+{
+    double least = (range.high - range.low) / MOST_TICKS, power = pow(10, floor(log10(least))), ratio = least / power;
+    return power * (ratio <= 1 ? 1 : ratio <= 2 ? 2 : ratio <= 5 ? 5 : 10);
+}
+
+static void add_ticks(struct buffer *out, const struct chart_panel *panel, bool along_x)
+{
+    struct chart_range range = along_x ? panel->x : panel->y;
+    double step = tick_step(range);
+    for (long tick = lround(ceil(range.low / step)); tick <= lround(floor(range.high / step)); tick++) {
+        double value = (double)tick * step, x = x_pixel(panel, value), y = y_pixel(panel, value);
+        buffer_add_text(out, "<path class=\"grid\" stroke=\"#dde1e6\" ");
+        if (along_x)
+            buffer_printf(out, "d=\"M%.1f 0V%d\"/><text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">", x, PLOT_HEIGHT, x,
+                          PLOT_HEIGHT + 18);
+        else
+            buffer_printf(out, "d=\"M0 %.1fH%d\"/><text x=\"-8\" y=\"%.1f\" text-anchor=\"end\">", y, PLOT_WIDTH,
+                          y + 4);
+        buffer_printf(out, "%g</text>\n", value);
+    }
+}
+
+/* An inner svg element cuts off what lies outside it. */
+static void add_lines(struct buffer *out, const struct chart *chart, const struct chart_panel *panel)
+{
+    buffer_printf(out, "<svg width=\"%d\" height=\"%d\">\n", PLOT_WIDTH, PLOT_HEIGHT);
+    for (size_t line = 0; line < chart->line_count; line++) {
+        begin_line(out, line);
+        for (size_t i = 0; i < chart->point_count; i++)
+            buffer_printf(out, "%s%.1f,%.1f", i ? " " : "M", x_pixel(panel, chart->x[i]),
+                          y_pixel(panel, chart->lines[line].y[i]));
+        buffer_add_text(out, "\"/>\n");
+    }
+    buffer_add_text(out, "</svg>\n");
+}
+
+static void add_panel(struct buffer *out, const struct chart *chart, size_t position)
+{
+    const struct chart_panel *panel = &chart->panels[position];
+    buffer_printf(out, "<g transform=\"translate(%zu %d)\">\n", position * PANEL_WIDTH + PLOT_LEFT, PLOT_TOP);
+    add_ticks(out, panel, true);
+    add_ticks(out, panel, false);
+    buffer_printf(out, "<rect width=\"%d\" height=\"%d\" fill=\"none\" stroke=\"#848d97\"/>\n", PLOT_WIDTH,
+                  PLOT_HEIGHT);
+    add_lines(out, chart, panel);
+    add_label(out, 0, -10, "font-weight=\"bold\"", panel->title);
+    add_label(out, PLOT_WIDTH / 2.0, PLOT_HEIGHT + 40, "text-anchor=\"middle\"", chart->x_label);
+    add_label(out, -PLOT_HEIGHT / 2.0, -44, "text-anchor=\"middle\" transform=\"rotate(-90)\"", chart->y_label);
+    buffer_add_text(out, "</g>\n");
+}
+
+static void add_legend(struct buffer *out, const struct chart *chart)
+{
+    for (size_t line = 0; line < chart->line_count; line++) {
+        size_t left = PLOT_LEFT + line * LEGEND_ENTRY_WIDTH;
+        begin_line(out, line);
+        buffer_printf(out, "M%zu %dh34\"/>\n", left, LEGEND_TOP);
+        add_label(out, (double)left + 40, LEGEND_TOP + 4, "", chart->lines[line].name);
+    }
+}
+
+void chart_write_svg(const struct chart *chart, struct buffer *out)
+{
+    size_t width = chart->panel_count * PANEL_WIDTH;
+    buffer_printf(out,
+                  "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%zu\" height=\"%d\" viewBox=\"0 0 %zu %d\" "
+                  "role=\"img\" font-family=\"sans-serif\" font-size=\"13\" fill=\"#1f2328\">\n<title>",
+                  width, CHART_HEIGHT, width, CHART_HEIGHT);
+    add_escaped(out, chart->title);
+    buffer_printf(out, "</title>\n%s<rect class=\"paper\" width=\"%zu\" height=\"%d\" fill=\"#fff\"/>\n", dark_style,
+                  width, CHART_HEIGHT);
+    add_label(out, PLOT_LEFT, 28, "font-size=\"16\" font-weight=\"bold\"", chart->title);
+    add_legend(out, chart);
+    for (size_t i = 0; i < chart->panel_count; i++)
+        add_panel(out, chart, i);
+    buffer_add_text(out, "</svg>\n");
+}

@@ -1,0 +1,90 @@
+#include "extender/http/callers.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <utlist.h>
+
+#include "base/clock.h"
+
+enum {
+    SWEEP_MS = 500
+};
+
+struct callers {
+    pthread_mutex_t lock; /* guards the rest, and each caller's links and `counted` */
+    pthread_cond_t stop_due;
+    pthread_t sweeper;
+    struct caller *oldest;
+    size_t count, most;
+    bool stopping;
+};
+
+static void free_place(struct callers *callers, struct caller *caller)
+{
+    callers->count -= caller->counted;
+    caller->counted = false;
+}
+
+/* The connection's own thread then finds it ended, and cleans up. */
+static void hang_up(struct callers *callers, struct caller *caller)
+{
+    shutdown(caller->socket_fd, SHUT_RDWR);
+    free_place(callers, caller);
+}
+
+static void *sweep(void *context)
+{
+    struct callers *callers = context;
+    pthread_mutex_lock(&callers->lock);
+    while (!callers->stopping) {
+        int64_t now_ms = clock_ms();
+        for (struct caller *caller = callers->oldest; caller; caller = caller->next)
+            if (caller->deadline_ms < now_ms)
+                hang_up(callers, caller);
+        struct timespec next = clock_deadline(now_ms + SWEEP_MS);
+        pthread_cond_clockwait(&callers->stop_due, &callers->lock, CLOCK_MONOTONIC, &next);
+    }
+    pthread_mutex_unlock(&callers->lock);
+    return NULL;
+}
+
+struct callers *callers_start(size_t most)
+{
+    struct callers *callers = NEW(struct callers);
+    *callers = (struct callers){.lock = PTHREAD_MUTEX_INITIALIZER, .stop_due = PTHREAD_COND_INITIALIZER, .most = most};
+    if (pthread_create(&callers->sweeper, NULL, sweep, callers) != 0)
+        abort();
+    return callers;
+}
+
+void callers_stop(struct callers *callers)
+{
+    pthread_mutex_lock(&callers->lock);
+    callers->stopping = true;
+    pthread_cond_signal(&callers->stop_due);
+    pthread_mutex_unlock(&callers->lock);
+    pthread_join(callers->sweeper, NULL);
+    free(callers);
+}
+
+void callers_add(struct callers *callers, struct caller *caller)
+{
+    pthread_mutex_lock(&callers->lock);
+    for (struct caller *other = callers->oldest; other && callers->count == callers->most; other = other->next)
+        if (other->counted && !other->keeps_place)
+            hang_up(callers, other);
+    caller->counted = callers->count < callers->most;
+    caller->surplus = !caller->counted;
+    callers->count += caller->counted;
+    DL_APPEND(callers->oldest, caller);
+    pthread_mutex_unlock(&callers->lock);
+}
+
+void callers_remove(struct callers *callers, struct caller *caller)
+{
+    pthread_mutex_lock(&callers->lock);
+    free_place(callers, caller);
+    DL_DELETE(callers->oldest, caller);
+    pthread_mutex_unlock(&callers->lock);
+}

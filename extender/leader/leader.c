@@ -1,0 +1,328 @@
+/* The election, and the steps by which a term becomes fit to write in: held, then fenced, then listed. */
+#include "extender/leader/leader.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "api/kube/lease.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "extender/leader/term.h"
+
+enum {
+    LEASE_S = 6,
+    VALID_MS = 4000, /* from when a renewal was sent; the rest of the lease allows for clocks that run apart */
+    ROUND_MS = 1000,
+    AWAIT_MS = 3000,
+    MAX_HOST_LENGTH = 253,
+};
+
+struct leadership {
+    struct leader_settings settings;
+    char host[MAX_HOST_LENGTH + 1];
+    uint64_t nonce;
+    int relist_fd;
+
+    pthread_mutex_t lock; /* guards the rest; no other lock is taken under it */
+    pthread_cond_t changed;
+    uint64_t held; /* the term, until the lease is known to be lost; or 0 */
+    int64_t valid_until_ms;
+    uint64_t fenced, listing, listed; /* the latest term to reach each step */
+    bool tried, standing_by;
+};
+
+static struct leadership *guard(struct leadership *leadership)
+{
+    pthread_mutex_lock(&leadership->lock);
+    return leadership;
+}
+
+static void unguard(struct leadership **leadership)
+{
+    pthread_mutex_unlock(&(*leadership)->lock);
+}
+
+/* Declares `state`, and holds its lock to the end of the block. */
+#define GUARD(service) __attribute__((cleanup(unguard))) struct leadership *state = guard((service)->leadership)
+
+/* False once the time has come, or the service is stopping. */
+static bool wait_for_change(const struct service *service, int64_t until_ms)
+{
+    struct leadership *state = service->leadership;
+    struct timespec deadline = clock_deadline(until_ms);
+    return !service->stopping && pthread_cond_clockwait(&state->changed, &state->lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+static int check_settings(const struct leader_settings *settings, const char *host, struct error *err)
+{
+    if (kube_lease_check_name(settings->lease, err) < 0)
+        return error_wrap(err, "--lease");
+    if (settings->scheduler_lease && kube_lease_check_name(settings->scheduler_lease, err) < 0)
+        return error_wrap(err, "--scheduler-lease");
+    if (settings->scheduler_lease && strcmp(settings->lease, settings->scheduler_lease) == 0)
+        return error_set(err, "--lease and --scheduler-lease must name different Leases");
+    size_t length = 0;
+    while (isgraph((unsigned char)host[length]))
+        length++;
+    if (!length || length > MAX_HOST_LENGTH || host[length])
+        return error_set(err, "--host must be 1 to %d ASCII characters with no space", MAX_HOST_LENGTH);
+    return 0;
+}
+
+struct leadership *leadership_create(const struct leader_settings *settings, struct error *err)
+{
+    char real_host[MAX_HOST_LENGTH + 1] = "";
+    gethostname(real_host, sizeof real_host - 1);
+    const char *host = settings->host ? settings->host : real_host;
+    if (check_settings(settings, host, err) < 0)
+        return NULL;
+    uint64_t nonce;
+    int relist_fd = getentropy(&nonce, sizeof nonce) < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (relist_fd < 0) {
+        error_format(err, "preparing to lead: %s", strerror(errno));
+        return NULL;
+    }
+    struct leadership *leadership = NEW(struct leadership);
+    *leadership = (struct leadership){.settings = *settings, .nonce = nonce, .relist_fd = relist_fd};
+    snprintf(leadership->host, sizeof leadership->host, "%s", host);
+    pthread_mutex_init(&leadership->lock, NULL);
+    pthread_cond_init(&leadership->changed, NULL);
+    return leadership;
+}
+
+void leadership_destroy(struct leadership *leadership)
+{
+    if (!leadership)
+        return;
+    close(leadership->relist_fd);
+    pthread_cond_destroy(&leadership->changed);
+    pthread_mutex_destroy(&leadership->lock);
+    free(leadership);
+}
+
+void leader_wake(struct service *service)
+{
+    GUARD(service);
+    pthread_cond_broadcast(&state->changed);
+}
+
+/* With the lock held. */
+static uint64_t writable_term(const struct service *service)
+{
+    const struct leadership *state = service->leadership;
+    bool writable = state->listed == state->held && clock_ms() < state->valid_until_ms;
+    return writable && service_ready(service) && !service->stopping ? state->held : 0;
+}
+
+uint64_t leader_term(const struct service *service)
+{
+    if (!service->kube)
+        return 1;
+    GUARD(service);
+    return writable_term(service);
+}
+
+bool leader_settled(const struct service *service)
+{
+    if (!service->kube)
+        return true;
+    GUARD(service);
+    return writable_term(service) || (state->standing_by && service_ready(service));
+}
+
+bool leader_await(struct service *service)
+{
+    if (!service->kube)
+        return true;
+    int64_t until_ms = clock_ms() + AWAIT_MS;
+    GUARD(service);
+    /* One that was turned down and cannot even read the cluster is not about to lead. */
+    while (!writable_term(service))
+        if ((state->tried && !state->held && !service_ready(service)) || !wait_for_change(service, until_ms))
+            return false;
+    return true;
+}
+
+bool term_await_unfenced(struct service *service, struct term *term)
+{
+    GUARD(service);
+    while (!service->stopping && (!state->held || state->fenced == state->held))
+        wait_for_change(service, clock_ms() + ROUND_MS);
+    term->number = state->held;
+    snprintf(term->name, sizeof term->name, "%016" PRIx64 "-%" PRIu64, state->nonce, state->held);
+    return !service->stopping;
+}
+
+bool term_lasts(struct service *service, const struct term *term, int64_t pause_ms)
+{
+    int64_t until_ms = clock_ms() + pause_ms;
+    GUARD(service);
+    while (pause_ms && state->held == term->number && wait_for_change(service, until_ms))
+        continue;
+    return state->held == term->number && !service->stopping;
+}
+
+void term_fenced(struct service *service, const struct term *term)
+{
+    GUARD(service);
+    state->fenced = term->number;
+    eventfd_write(state->relist_fd, 1);
+    pthread_cond_broadcast(&state->changed);
+}
+
+const int *term_await_first_list(struct service *service)
+{
+    GUARD(service);
+    while (!service->stopping && (!state->tried || (state->held && state->fenced != state->held)))
+        wait_for_change(service, clock_ms() + ROUND_MS);
+    return &state->relist_fd;
+}
+
+void term_pods_listing(struct service *service)
+{
+    GUARD(service);
+    state->listing = state->fenced;
+}
+
+void term_pods_listed(struct service *service)
+{
+    bool begins;
+    {
+        GUARD(service);
+        begins = state->listing == state->held && state->listed != state->held && state->held;
+        state->listed = state->listing;
+        pthread_cond_broadcast(&state->changed);
+    }
+    if (begins)
+        log_info("leading");
+}
+
+/* The thread's own. */
+struct election {
+    struct service *service;
+    struct kube_lease *lease, *scheduler_lease;
+    struct buffer holder;
+    size_t seat_length; /* of "<host>:<port>_", which the holder shares with earlier runs in this place */
+    uint64_t terms;
+    bool holding, has_read;
+    struct buffer predecessor; /* the holder that was found in our seat at start-up */
+};
+
+static void publish(struct election *election, bool holding, int64_t valid_until_ms)
+{
+    if (holding != election->holding)
+        log_info(holding ? "lease taken" : "lease lost", "holder", kube_lease_holder(election->lease));
+    election->terms += holding && !election->holding;
+    election->holding = holding;
+    GUARD(election->service);
+    state->held = holding ? election->terms : 0;
+    state->valid_until_ms = valid_until_ms;
+    pthread_cond_broadcast(&state->changed);
+}
+
+static void set_standing_by(struct election *election, bool standing_by)
+{
+    GUARD(election->service);
+    state->standing_by = standing_by;
+}
+
+static bool is_named_holder(const struct election *election)
+{
+    return strcmp(kube_lease_holder(election->lease), election->holder.data) == 0;
+}
+
+static bool may_contend(struct election *election)
+{
+    struct kube_lease *lease = election->scheduler_lease;
+    if (!lease)
+        return true;
+    struct error err;
+    if (kube_lease_read(lease, &err) < 0)
+        log_warn("scheduler's lease not read", "error", err.text);
+    const char *rest = after_prefix(kube_lease_holder(lease), election->service->leadership->host);
+    return rest && *rest == '_' && kube_lease_is_held(lease);
+}
+
+/* We listen on the port that the holder names, so it has ended. Only the first record counts: of two live replicas
+ * that were given one name, neither may keep snatching the lease. */
+static bool is_left_by_predecessor(struct election *election)
+{
+    const char *holder = kube_lease_holder(election->lease);
+    if (!election->has_read && strncmp(holder, election->holder.data, election->seat_length) == 0)
+        buffer_add_text(&election->predecessor, holder);
+    election->has_read = true;
+    return election->predecessor.length && strcmp(holder, election->predecessor.data) == 0;
+}
+
+static int run_round(struct election *election, bool contending, struct error *err)
+{
+    /* Writing stops before the lease is given up. */
+    if (!contending)
+        publish(election, false, 0);
+    if (kube_lease_read(election->lease, err) < 0)
+        return -1;
+    /* Nobody else writes our name, so while it stands the term is unbroken, however long the silence was. */
+    bool ours = is_named_holder(election);
+    if (!ours)
+        publish(election, false, 0);
+    bool available = is_left_by_predecessor(election) || ours || !kube_lease_is_held(election->lease);
+    set_standing_by(election, !contending || !available);
+    if (!contending)
+        return ours ? kube_lease_write(election->lease, "", 1, err) : 0;
+    if (!available)
+        return 0;
+    int64_t sent_ms = clock_ms();
+    if (kube_lease_write(election->lease, election->holder.data, LEASE_S, err) < 0)
+        return -1;
+    election->predecessor.length = 0;
+    publish(election, true, sent_ms + VALID_MS);
+    return 0;
+}
+
+static void take_part(struct election *election, bool contending)
+{
+    struct error err;
+    if (run_round(election, contending, &err) < 0)
+        log_warn("lease call failed", "error", err.text);
+}
+
+static void await_next_round(struct service *service, int64_t until_ms)
+{
+    GUARD(service);
+    state->tried = true;
+    pthread_cond_broadcast(&state->changed);
+    while (wait_for_change(service, until_ms))
+        continue;
+}
+
+void *lead(void *context)
+{
+    struct service *service = context;
+    const struct leadership *leadership = service->leadership;
+    struct election election = {.service = service,
+                                .lease = kube_lease_open(service->kube, leadership->settings.lease)};
+    if (leadership->settings.scheduler_lease)
+        election.scheduler_lease = kube_lease_open(service->kube, leadership->settings.scheduler_lease);
+    buffer_printf(&election.holder, "%s%s_", leadership->host, strrchr(service->address, ':'));
+    election.seat_length = election.holder.length;
+    buffer_printf(&election.holder, "%016" PRIx64, leadership->nonce);
+
+    while (!service->stopping) {
+        int64_t started_ms = clock_ms();
+        take_part(&election, may_contend(&election));
+        await_next_round(service, started_ms + ROUND_MS);
+    }
+    if (election.holding)
+        take_part(&election, false);
+    kube_lease_close(election.lease);
+    kube_lease_close(election.scheduler_lease);
+    buffer_free(&election.holder);
+    buffer_free(&election.predecessor);
+    return NULL;
+}

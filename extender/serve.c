@@ -1,0 +1,106 @@
+/* gpupack serve: starts the threads, and stops them on a signal. */
+#include <malloc.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "extender/cluster_file.h"
+#include "extender/settings.h"
+#include "extender/status/state_cache.h"
+
+enum {
+    MAX_API_CALLS = 32
+};
+
+static void tune_process(void)
+{
+    /* Large request buffers are reused, not mapped afresh, and a burst of connections does not multiply the heap. */
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    mallopt(M_ARENA_MAX, 2);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static int open_cluster(struct service *service, const struct settings *settings, struct error *err)
+{
+    service->ledger->cluster.catalog.borrowing = settings->borrowing;
+    if (settings->cluster) {
+        service->nodes_synced = service->pods_synced = true;
+        return cluster_file_load(service->ledger, settings->cluster, err);
+    }
+    service->holders = settings->holders;
+    service->ledger->holder_namespace = settings->holders.namespace;
+    service->ledger->plans.most = settings->plan_ahead;
+    service->kube = kube_client_create(settings->kubeconfig, MAX_API_CALLS, err);
+    return service->kube ? 0 : -1;
+}
+
+static int run(struct service *service, const struct settings *settings, struct error *err)
+{
+    sigset_t stop_signals;
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
+
+    struct listeners *listeners = listeners_start(&settings->listeners, service, err);
+    if (!listeners)
+        return -1;
+    void *(*const jobs[])(void *) = {keep_house,      lead,     fence_terms, sync_nodes, sync_pods, evict, borrow,
+                                     tell_of_overuse, nominate, nominate,    nominate,   nominate};
+    pthread_t threads[ARRAY_LEN(jobs)];
+    size_t count = service->kube ? ARRAY_LEN(jobs) : 1;
+    for (size_t i = 0; i < count; i++)
+        if (pthread_create(&threads[i], NULL, jobs[i], service) != 0)
+            abort();
+
+    int signal_number;
+    sigwait(&stop_signals, &signal_number);
+    log_info("stopping");
+    service->stopping = true;
+    leader_wake(service);
+    pthread_cond_broadcast(&service->plans_due);
+    /* The leader's thread goes first, since it needs the client to give up its lease. */
+    if (service->kube) {
+        pthread_join(threads[1], NULL);
+        kube_client_stop(service->kube);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (jobs[i] != lead)
+            pthread_join(threads[i], NULL);
+    listeners_stop(listeners);
+    return 0;
+}
+
+int command_serve(int argc, char **argv)
+{
+    struct settings settings = settings_read(argc, argv);
+    tune_process();
+    struct service service = {
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .plans_due = PTHREAD_COND_INITIALIZER,
+        .leadership = settings.leadership,
+        .shortlist = settings.shortlist,
+        .ledger = ledger_create(settings.policy, settings.hold_ms),
+        .device_prefix = settings.device_prefix,
+        .cdi_annotations = settings.listeners.webhook.admission.cdi_annotations,
+    };
+    service.state_cache = state_cache_create(&service);
+    struct error err;
+    bool failed = open_cluster(&service, &settings, &err) < 0 || run(&service, &settings, &err) < 0;
+    if (failed)
+        log_error("cannot start", "error", err.text);
+    leadership_destroy(service.leadership);
+    kube_client_destroy(service.kube);
+    buffer_free(&service.ready_scores.reply);
+    state_cache_destroy(service.state_cache);
+    ledger_destroy(service.ledger);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

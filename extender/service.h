@@ -1,0 +1,76 @@
+/* extender/service.h: the state that the server's threads share, and the job of each. */
+#pragma once
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "api/kube/client.h"
+#include "api/pod/holder.h"
+#include "api/protocol/protocol.h"
+#include "extender/http/http.h"
+#include "ledger/ledger.h"
+#include "report/metrics.h"
+
+/* The answer to the prioritize call that is about to follow the latest filter call. */
+struct ready_scores {
+    struct sequel sequel;
+    uint64_t pod_key;
+    int64_t hold_deadline_ms; /* tells that the hold is still the one that filter made */
+    uint32_t node;
+    struct buffer reply;
+};
+
+struct service {
+    pthread_mutex_t lock; /* guards the next three, and is never held across an API call */
+    pthread_cond_t plans_due;
+    struct ledger *ledger;
+    struct ready_scores ready_scores;
+    struct kube_client *kube; /* NULL when serving a file */
+    struct leadership *leadership;
+    struct state_cache *state_cache;
+    struct counters counters;
+    const char *address, *device_prefix;
+    struct holder_settings holders;
+    bool shortlist, cdi_annotations;
+    atomic_bool nodes_synced, pods_synced, webhook_untrusted, stopping;
+};
+
+static inline struct service *service_lock(struct service *service)
+{
+    pthread_mutex_lock(&service->lock);
+    return service;
+}
+
+static inline void service_unlock(struct service **service)
+{
+    pthread_mutex_unlock(&(*service)->lock);
+}
+
+/* Holds the lock to the end of the block. */
+#define LOCK(service)                                                                                                  \
+    __attribute__((cleanup(service_unlock), unused)) struct service *locked_service = service_lock(service)
+
+static inline bool service_ready(const struct service *service)
+{
+    return service->nodes_synced && service->pods_synced;
+}
+
+static inline enum pod_origin service_origin(const struct service *service)
+{
+    return service->kube ? POD_FROM_CLUSTER : POD_FROM_FILE;
+}
+
+/* Endpoints. routes.c picks one; after -1 it sends the error. */
+typedef int endpoint(struct service *service, const struct http_request *request, struct http_reply *reply,
+                     struct error *err);
+endpoint serve_filter, serve_prioritize, serve_bind, serve_preempt, serve_state;
+endpoint serve_metrics, serve_explain;
+endpoint serve_dashboard;
+
+/* Threads, each given the service. They end once it is stopping and its client is stopped. */
+void *sync_nodes(void *service);
+void *sync_pods(void *service);
+void *keep_house(void *service);
+void *nominate(void *service);
+void *evict(void *service);
+void *borrow(void *service);
+void *tell_of_overuse(void *service);

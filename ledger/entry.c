@@ -1,0 +1,270 @@
+#include "ledger/entry.h"
+
+#include <stdlib.h>
+
+struct ledger *ledger_create(struct policy *policy, int64_t hold_ms)
+{
+    struct ledger *ledger = NEW(struct ledger);
+    ledger->ranker = ranker_create();
+    ledger->policy = policy;
+    ledger->hold_ms = hold_ms;
+    ledger->cluster.catalog.borrowing = true;
+    ledger->least_priority = INT32_MAX;
+    ledger->pod_list = ledger->node_list = 1;
+    return ledger;
+}
+
+static void entry_free(struct entry *entry)
+{
+    entry_forget_demand(entry);
+    free(entry->booking.claims);
+    free(entry->problem);
+    free(entry);
+}
+
+void ledger_destroy(struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->pods.capacity; i++)
+        if (ledger->pods.slots[i].key)
+            entry_free(ledger->pods.slots[i].pointer);
+    key_map_free(&ledger->pods);
+    cluster_free(&ledger->cluster);
+    policy_destroy(ledger->policy);
+    ranker_destroy(ledger->ranker);
+    for (size_t i = 0; i < ARRAY_LEN(ledger->plans.offers); i++)
+        free(ledger->plans.offers[i].offered.nodes);
+    free(ledger->sites);
+    free(ledger->loans_due.nodes);
+    free(ledger->gained.nodes);
+    free(ledger->being_rechecked.nodes);
+    free(ledger);
+}
+
+struct entry *ledger_find(const struct ledger *ledger, const char *uid)
+{
+    const struct key_slot *slot = key_map_find(&ledger->pods, key_of(uid));
+    return slot ? slot->pointer : NULL;
+}
+
+int entry_check_name(const struct entry *entry, const char *namespace, const char *name, struct error *err)
+{
+    if (strcmp(entry->name, name) != 0 || strcmp(entry->namespace, namespace) != 0)
+        return error_set(err, "this UID belongs to %s/%s", entry->namespace, entry->name);
+    return 0;
+}
+
+static struct entry *entry_add(struct ledger *ledger, const struct pod *pod)
+{
+    size_t uid_size = strlen(pod->uid) + 1, namespace_size = strlen(pod->namespace) + 1;
+    size_t name_size = strlen(pod->name) + 1;
+    struct entry *entry = new_array(1, sizeof *entry + uid_size + namespace_size + name_size);
+    memcpy(entry->uid, pod->uid, uid_size);
+    entry->namespace = memcpy(entry->uid + uid_size, pod->namespace, namespace_size);
+    entry->name = memcpy(entry->uid + uid_size + namespace_size, pod->name, name_size);
+    entry->key = key_of(pod->uid);
+    entry->node = NO_NODE;
+    key_map_add(&ledger->pods, entry->key)->pointer = entry;
+    DL_APPEND2(ledger->waiting, entry, on_node.prev, on_node.next);
+    if (pod->demand)
+        recent_asks_add(&ledger->recent_asks, &pod->demand->request);
+    if (ledger->policy->observe && pod->demand && !pod->booking.holder_key) {
+        pod->demand->request.models = models_matching(&ledger->cluster.catalog.models, pod->demand->models);
+        ledger->policy->observe(ledger->policy, &pod->demand->request);
+    }
+    return entry;
+}
+
+static void set_text(char **field, const char *text)
+{
+    free(*field);
+    *field = *text ? must(strdup(text)) : NULL;
+}
+
+/* Versions are opaque in principle, so this only picks the likelier one to send: a wrong pick costs a retry. */
+static bool looks_older(const char *version, const char *than)
+{
+    return than && strverscmp(version, than) < 0;
+}
+
+struct entry *entry_update(struct ledger *ledger, struct pod *pod)
+{
+    struct entry *entry = ledger_find(ledger, pod->uid);
+    if (!entry)
+        entry = entry_add(ledger, pod);
+    entry->priority = pod->priority;
+    entry->terminating |= pod->terminating;
+    if (entry->state <= POD_HELD && !*pod->node_name && !looks_older(pod->version, entry->version)) {
+        demand_destroy(entry->demand);
+        entry->demand = pod->demand;
+        pod->demand = NULL;
+        entry->owner_key = pod->owner_key;
+        set_text(&entry->problem, pod->problem.text);
+        set_text(&entry->version, pod->version);
+        entry->parked = pod->gated || pod->unschedulable;
+        entry->nomination = pod->nomination;
+        urgency_update(ledger, entry, pod);
+    }
+    plan_review(ledger, entry);
+    return entry;
+}
+
+static void stop_being_stranger(struct ledger *ledger, struct entry *entry)
+{
+    if (!entry->among_strangers.prev)
+        return;
+    DL_DELETE2(ledger->strangers, entry, among_strangers.prev, among_strangers.next);
+    entry->among_strangers = (struct links){0};
+    ledger->stranger_count--;
+}
+
+void entry_remove(struct ledger *ledger, struct entry *entry)
+{
+    if (entry->booking.holder_key)
+        borrow_holder_gone(ledger, entry);
+    else if (entry->state == POD_BOUND && entry->booking.claim_count && ledger->policy->depart)
+        ledger->policy->depart(ledger->policy);
+    site_vacated(ledger, entry_unbook(ledger, entry));
+    stop_being_stranger(ledger, entry);
+    plan_set_lane(entry, NULL);
+    DL_DELETE2(ledger->waiting, entry, on_node.prev, on_node.next);
+    key_map_remove(&ledger->pods, entry->key);
+    entry_free(entry);
+}
+
+void entry_seen(struct ledger *ledger, struct entry *entry)
+{
+    stop_being_stranger(ledger, entry);
+    entry->seen_in_list = ledger->pod_list;
+    entry->missed_by_list = false;
+}
+
+void entry_forget_demand(struct entry *entry)
+{
+    demand_destroy(entry->demand);
+    entry->demand = NULL;
+    urgency_forget(entry);
+    set_text(&entry->version, "");
+}
+
+void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *pod)
+{
+    struct booking *ours = &entry->booking, *seen = &pod->booking;
+    /* Anyone can put the label on a pod, but not in gpupack's namespace. */
+    if (ledger->holder_namespace && strcmp(pod->namespace, ledger->holder_namespace) != 0)
+        seen->holder_key = 0;
+    entry->seen_closing |= seen->closing;
+    if (entry->seen_bound && !ours->unreadable) {
+        if (ours->holder_key && seen->closing && !ours->closing) {
+            ours->closing = true;
+            site_recount(ledger, entry->node);
+        }
+        if (ours->claim_count)
+            borrow_note_change(ledger, entry->node);
+        /* Its devices are fixed for life, whatever is later done to its record. CPU and memory can be resized. */
+        if (!seen->unreadable && (ours->cpu_milli != seen->cpu_milli || ours->memory_bytes != seen->memory_bytes)) {
+            ours->cpu_milli = seen->cpu_milli;
+            ours->memory_bytes = seen->memory_bytes;
+            site_recount(ledger, entry->node);
+            site_vacated(ledger, entry->node);
+        }
+        return;
+    }
+    bool as_booked =
+        entry->state >= POD_BINDING && ours->unreadable == seen->unreadable && ours->claim_count == seen->claim_count;
+    for (size_t i = 0; as_booked && i < ours->claim_count; i++)
+        as_booked = ours->claims[i].key == seen->claims[i].key;
+    uint32_t before = entry_unbook(ledger, entry);
+    entry_book(ledger, entry, site_add(ledger, pod->node_name), *seen, POD_BOUND);
+    seen->claims = NULL;
+    if (before != entry->node || !as_booked)
+        site_vacated(ledger, before);
+    if (entry->booking.holder_key)
+        borrow_holder_seen(ledger, entry);
+    entry->seen_bound = true;
+    entry_forget_demand(entry);
+    set_text(&entry->problem, pod->problem.text);
+}
+
+void entry_enqueue(struct entry *entry, struct entry **queue)
+{
+    if (entry->queue)
+        DL_DELETE2(*entry->queue, entry, in_queue.prev, in_queue.next);
+    entry->queue = queue;
+    if (queue)
+        DL_APPEND2(*queue, entry, in_queue.prev, in_queue.next);
+}
+
+void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struct booking booking, enum pod_state state)
+{
+    entry->state = state;
+    entry->node = node;
+    booking.tentative = state <= POD_HELD || !ledger->holder_namespace;
+    entry->booking = booking;
+    borrow_note_change(ledger, node);
+    if (booking.claim_count)
+        ledger->least_priority = MIN(ledger->least_priority, entry->priority);
+    plan_review(ledger, entry);
+    entry->last_refusal = (struct verdict){0};
+    DL_DELETE2(ledger->waiting, entry, on_node.prev, on_node.next);
+    DL_APPEND2(ledger->sites[node].pods, entry, on_node.prev, on_node.next);
+    node_book(&ledger->cluster.nodes[node], &booking);
+    cluster_changed(&ledger->cluster, node);
+}
+
+void entry_set_state(struct ledger *ledger, struct entry *entry, enum pod_state state)
+{
+    entry->state = state;
+    cluster_changed(&ledger->cluster, entry->node);
+}
+
+uint32_t entry_unbook(struct ledger *ledger, struct entry *entry)
+{
+    uint32_t node = entry->node;
+    entry_enqueue(entry, NULL);
+    if (node == NO_NODE)
+        return node;
+    DL_DELETE2(ledger->sites[node].pods, entry, on_node.prev, on_node.next);
+    DL_APPEND2(ledger->waiting, entry, on_node.prev, on_node.next);
+    free(entry->booking.claims);
+    entry->booking = (struct booking){0};
+    entry->state = POD_WAITING;
+    entry->node = NO_NODE;
+    ledger->plans.count -= entry->planned;
+    entry->planned = entry->awaits_card = false;
+    plan_review(ledger, entry);
+    site_recount(ledger, node);
+    return node;
+}
+
+uint32_t site_add(struct ledger *ledger, const char *name)
+{
+    uint32_t node = cluster_add(&ledger->cluster, name);
+    if (node == ledger->site_count)
+        (void)APPEND(ledger->sites, ledger->site_count);
+    return node;
+}
+
+void site_recount(struct ledger *ledger, uint32_t node)
+{
+    borrow_note_change(ledger, node);
+    node_clear(&ledger->cluster.nodes[node]);
+    for (const struct entry *entry = ledger->sites[node].pods; entry; entry = entry->on_node.next)
+        node_book(&ledger->cluster.nodes[node], &entry->booking);
+    cluster_changed(&ledger->cluster, node);
+}
+
+void site_vacated(struct ledger *ledger, uint32_t node)
+{
+    if (node == NO_NODE)
+        return;
+    struct site *site = &ledger->sites[node];
+    if (!ledger->cluster.nodes[node].inventory) {
+        if (!site->pods) {
+            cluster_remove(&ledger->cluster, node);
+            site->lending_paused_until_ms = 0;
+        }
+    } else if (!site->gained_room) {
+        site->gained_room = true;
+        *APPEND(ledger->gained.nodes, ledger->gained.count) = node;
+    }
+}

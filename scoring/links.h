@@ -1,6 +1,0 @@
-/* scoring/links.h: which of a node's cards are best connected to one another. */
-#pragma once
-#include "scoring/node.h"
-
-/* Moves the best-linked `wanted` of the devices to the front. They come in order of preference, which settles ties. */
-void links_choose(const struct node *node, uint8_t *devices, size_t count, size_t wanted);

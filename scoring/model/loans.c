@@ -1,0 +1,100 @@
+#include "scoring/model/loans.h"
+
+int loans_pool(const struct inventory *inventory)
+{
+    int pool = -1;
+    for (size_t i = 0; i < inventory->pool_count; i++)
+        if (strcmp(inventory->pools[i].resource, WHOLE_GPU_RESOURCE) == 0 && inventory->pools[i].replicas == 1)
+            pool = i;
+    if (pool < 0 || !inventory->reported || inventory->own_closed == REFUSAL_PLUGIN_CONFLICT)
+        return -1;
+    const struct unit *first = NULL;
+    for (const struct unit *unit = inventory->units; unit < inventory->units + inventory->unit_count; unit++) {
+        if (unit->pool != pool)
+            continue;
+        first = first ? first : unit;
+        if (unit->profile[0] || !unit->uuid[0] || !unit->memory_mib || unit->memory_mib != first->memory_mib ||
+            strcmp(inventory->cards[unit->card].model, inventory->cards[first->card].model) != 0)
+            return -1;
+    }
+    return pool;
+}
+
+struct device *loans_device_of(const struct node *node, uint64_t holder_key)
+{
+    for (size_t i = 0; node->lends && i < node->inventory->holding_count; i++)
+        for (size_t at = 0; node->inventory->holdings[i].pod_key == holder_key && at < node->device_count; at++)
+            if (node->devices[at].unit == node->inventory->holdings[i].unit)
+                return &node->devices[at];
+    return NULL;
+}
+
+bool loans_unit_is_taken(const struct inventory *inventory, int unit)
+{
+    for (size_t i = 0; i < inventory->holding_count; i++)
+        if (inventory->holdings[i].unit == unit)
+            return true;
+    return false;
+}
+
+void loans_add_holder(struct node *node, const struct booking *holder)
+{
+    struct device *device = loans_device_of(node, holder->holder_key);
+    if (device && !device->loan && device->state == DEVICE_WITHHELD)
+        device_empty(device);
+    if (device)
+        device->loan |= holder->closing ? LOAN_CLOSING : LOAN_OPEN;
+    else
+        node->coming_holders += !holder->closing;
+}
+
+struct loan_count loans_count(const struct node *node)
+{
+    struct loan_count count = {0};
+    for (const struct device *device = node->devices; device < node->devices + node->device_count; device++) {
+        count.wanted += device->loan == LOAN_HOPED;
+        count.idle += device->loan == LOAN_OPEN && device->state != DEVICE_CLOSED;
+    }
+    return count;
+}
+
+static void withhold(struct device *device)
+{
+    device->state = MAX(device->state, DEVICE_WITHHELD);
+    device->free_mib = device->free_compute = 0;
+}
+
+void loans_balance(struct node *node)
+{
+    struct pool *pool = &node->pools[node->lending_pool];
+    struct loan_count count = loans_count(node);
+    int64_t spare_holders = node->coming_holders + count.idle, reclaimed = 0;
+    node->has_own_pods = false;
+    for (const struct device *device = node->devices; device < node->devices + node->device_count; device++) {
+        reclaimed += node->reclaims_loans && (device->loan == LOAN_OPEN || device->loan == LOAN_CLOSING);
+        /* The plugin can give away a card whose holder is lost, so it gets no pods until the sharers have gone. */
+        node->has_own_pods |=
+            device->loan & LOAN_SHARED && !(device->loan & (LOAN_OPEN | LOAN_CLOSING)) && !node->reclaims_loans;
+    }
+    pool->used = MIN(node->lender_seats + MAX(count.wanted - spare_holders, 0) - reclaimed, INT32_MAX);
+
+    int64_t offers = node->lending_paused ? 0 : pool_free(node, pool) + MAX(node->coming_holders - count.wanted, 0);
+    /* Cards that the plugin has not given out come first, only so that a waiting pod is shown in a likely place. */
+    for (int taken = 0; taken <= 1; taken++) {
+        for (struct device *device = node->devices; device < node->devices + node->device_count; device++) {
+            if (loans_unit_is_taken(node->inventory, device->unit) != taken || device->state == DEVICE_CLOSED)
+                continue;
+            if (!device->loan && offers-- > 0)
+                device_empty(device);
+            else if (!device->loan || device->loan & LOAN_CLOSING)
+                withhold(device);
+        }
+    }
+}
+
+void loans_keep_open_only(struct node *node)
+{
+    for (struct device *device = node->devices; device < node->devices + node->device_count; device++)
+        if ((device->loan & (LOAN_OPEN | LOAN_CLOSING)) != LOAN_OPEN)
+            withhold(device);
+}

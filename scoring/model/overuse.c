@@ -1,0 +1,32 @@
+#include "scoring/model/overuse.h"
+
+enum {
+    ALLOWANCE_MIB = 128,
+    ALLOWANCE_PERCENT = 5,
+};
+
+int32_t overuse_used_mib(const struct inventory *inventory, uint64_t pod_key, int unit)
+{
+    for (size_t i = 0; i < inventory->use_count; i++)
+        if (inventory->uses[i].pod_key == pod_key && inventory->uses[i].unit == unit)
+            return inventory->uses[i].used_mib;
+    return 0;
+}
+
+bool overuse_exceeds(const struct node *node, uint64_t pod_key, const struct claim *claim)
+{
+    int unit = claim->seats ? -1 : node_unit(node, claim->key);
+    if (unit < 0 || node->inventory->units[unit].profile[0] || claim->load.compute == FULL_COMPUTE)
+        return false;
+    int64_t booked_mib = claim->load.memory_mib;
+    return overuse_used_mib(node->inventory, pod_key, unit) - booked_mib >
+           MAX(ALLOWANCE_MIB, booked_mib * ALLOWANCE_PERCENT / 100);
+}
+
+const struct claim *overuse_find(const struct node *node, uint64_t pod_key, const struct booking *booking)
+{
+    for (size_t i = 0; i < booking->claim_count; i++)
+        if (overuse_exceeds(node, pod_key, &booking->claims[i]))
+            return &booking->claims[i];
+    return NULL;
+}

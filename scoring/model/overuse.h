@@ -1,0 +1,11 @@
+/* scoring/model/overuse.h: the memory that pods really use, as the agent reports it, against what they booked. */
+#pragma once
+#include "scoring/model/node.h"
+
+/* 0 if the agent has seen no process of the pod on that unit. `pod_key` is of its UID. */
+int32_t overuse_used_mib(const struct inventory *inventory, uint64_t pod_key, int unit);
+
+/* Only a share of a card can be exceeded: seats book no amount, and a slice or a whole card has no neighbours. */
+bool overuse_exceeds(const struct node *node, uint64_t pod_key, const struct claim *claim);
+/* The first claim that the pod exceeds, or NULL. */
+const struct claim *overuse_find(const struct node *node, uint64_t pod_key, const struct booking *booking);

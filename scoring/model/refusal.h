@@ -1,0 +1,30 @@
+/* scoring/model/refusal.h: why a node does not take a pod. */
+#pragma once
+
+enum refusal {
+    REFUSAL_NONE,
+    /* Would fit if other pods left. */
+    REFUSAL_GPU_FULL,
+    REFUSAL_TOO_FEW_FREE_CARDS,
+    REFUSAL_DRAINING,
+    REFUSAL_HOST_FULL,
+    /* The pod and the node do not suit each other. */
+    REFUSAL_NOT_OFFERED,
+    REFUSAL_NOT_MANAGED,
+    REFUSAL_TOO_SMALL,
+    REFUSAL_TOO_FEW_CARDS,
+    REFUSAL_HOST_TOO_SMALL,
+    REFUSAL_MODEL,
+    REFUSAL_ISOLATION,
+    REFUSAL_MIN_MEMORY,
+    REFUSAL_ONE_REPLICA,
+    /* The node needs time or an administrator. */
+    REFUSAL_UNKNOWN_NODE,
+    REFUSAL_CORDONED,
+    REFUSAL_UNHEALTHY,
+    REFUSAL_MIG_CHANGING,
+    REFUSAL_PLUGIN_CONFLICT,
+    REFUSAL_BAD_INVENTORY,
+    REFUSAL_UNREADABLE_POD,
+    REFUSAL_COUNT,
+};

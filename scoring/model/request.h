@@ -1,0 +1,90 @@
+/* scoring/model/request.h: what a pod needs of a node, and how its containers add up on a device. */
+#pragma once
+#include "scoring/model/models.h"
+
+enum {
+    MAX_ASKS = 16,
+    MAX_PLUGIN_ASKS = 8,
+    MAX_GRANTS = 128,
+};
+
+enum isolation {
+    ISOLATION_SHARED,
+    ISOLATION_LIMITED,
+    ISOLATION_HARDWARE,
+};
+
+enum tolerance {
+    TOLERATES_CORDON = 1,
+    TOLERATES_DISCOURAGEMENT = 2,
+};
+
+enum phase {
+    PHASE_APP,
+    PHASE_SIDECAR,
+    PHASE_INIT,
+};
+
+/* An amount of one device. */
+struct load {
+    int32_t memory_mib;
+    int32_t compute;
+};
+
+/* One container's need for gpupack's own devices. */
+struct ask {
+    struct load each; /* on each card; memory is 0 if only compute was written */
+    uint16_t cards;
+    uint16_t phase;
+};
+
+/* The whole pod's need for one plugin resource. */
+struct plugin_ask {
+    uint64_t resource_key;
+    int32_t seats;
+    int32_t most_in_one_container;
+};
+
+/* Equal bytes mean an equal request, so start from zeroes. It has no padding. */
+struct request {
+    int64_t cpu_milli, memory_bytes;
+    struct model_set models;
+    int32_t min_memory_mib;
+    uint8_t isolation;
+    uint8_t tolerates;
+    uint8_t ask_count, plugin_ask_count; /* at most one is above zero in a pod that gpupack places */
+    struct ask asks[MAX_ASKS];           /* in the order of their containers */
+    struct plugin_ask plugin_asks[MAX_PLUGIN_ASKS];
+};
+
+static inline bool request_wants_gpu(const struct request *request)
+{
+    return request->ask_count || request->plugin_ask_count;
+}
+
+/* One container's part of one device. */
+struct grant {
+    struct load load;
+    uint8_t ask;
+    uint8_t device;
+};
+
+/* Adds up amounts as Kubernetes does. Feed it containers in order, init containers first. */
+struct peak {
+    int64_t running, most;
+};
+
+static inline void peak_add(struct peak *peak, enum phase phase, int64_t amount)
+{
+    int64_t total;
+    if (__builtin_add_overflow(peak->running, amount, &total))
+        total = INT64_MAX;
+    peak->most = MAX(peak->most, total);
+    if (phase != PHASE_INIT)
+        peak->running = total;
+}
+
+/* The most that the pod uses of one device at any time. A container that has the card to itself counts as using
+ * at least whole_card_mib. */
+struct load grants_peak(const struct request *request, const struct grant *grants, size_t count, uint8_t device,
+                        int32_t whole_card_mib);

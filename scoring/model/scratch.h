@@ -1,0 +1,29 @@
+/* scoring/model/scratch.h: a copy of a node on which to try out bookings. It must not be moved, and needs no freeing.
+ */
+#pragma once
+#include "scoring/model/node.h"
+
+struct scratch {
+    struct node node;
+    struct device devices[MAX_DEVICES];
+    struct pool pools[MAX_POOLS];
+};
+
+static inline void scratch_copy(struct scratch *scratch, const struct node *node)
+{
+    scratch->node = *node;
+    scratch->node.devices = scratch->devices;
+    scratch->node.pools = scratch->pools;
+    scratch->node.tenant_count = 0;
+    scratch->node.tenants = NULL;
+    for (size_t i = 0; i < node->device_count; i++)
+        scratch->devices[i] = node->devices[i];
+    for (size_t i = 0; i < node->pool_count; i++)
+        scratch->pools[i] = node->pools[i];
+}
+
+static inline void scratch_book(struct scratch *scratch, struct booking booking)
+{
+    booking.owner_key = 0;
+    node_book(&scratch->node, &booking);
+}

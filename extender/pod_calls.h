@@ -3,7 +3,8 @@
 #include "extender/service.h"
 
 enum {
-    BIND_MS = 4000 /* within kube-scheduler's default timeout of 5 s */
+    BIND_MS = 4000, /* within kube-scheduler's default timeout of 5 s */
+    CALL_MS = 3000, /* for a call that no scheduler is waiting on */
 };
 
 #define UNFINISHED_PODS "status.phase!=Succeeded,status.phase!=Failed"

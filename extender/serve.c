@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "extender/cluster_file.h"
+#include "extender/controllers/runner.h"
 #include "extender/settings.h"
 #include "extender/status/state_cache.h"
 
@@ -53,10 +54,10 @@ static int run(struct service *service, const struct settings *settings, struct 
     struct listeners *listeners = listeners_start(&settings->listeners, service, err);
     if (!listeners)
         return -1;
-    void *(*const jobs[])(void *) = {keep_house,      lead,     fence_terms, sync_nodes, sync_pods, evict, borrow,
-                                     tell_of_overuse, nominate, nominate,    nominate,   nominate};
+    runner_start(service->runner);
+    void *(*const jobs[])(void *) = {lead, fence_terms, sync_nodes, sync_pods};
     pthread_t threads[ARRAY_LEN(jobs)];
-    size_t count = service->kube ? ARRAY_LEN(jobs) : 1;
+    size_t count = service->kube ? ARRAY_LEN(jobs) : 0;
     for (size_t i = 0; i < count; i++)
         if (pthread_create(&threads[i], NULL, jobs[i], service) != 0)
             abort();
@@ -66,15 +67,14 @@ static int run(struct service *service, const struct settings *settings, struct 
     log_info("stopping");
     service->stopping = true;
     leader_wake(service);
-    pthread_cond_broadcast(&service->plans_due);
     /* The leader's thread goes first, since it needs the client to give up its lease. */
     if (service->kube) {
-        pthread_join(threads[1], NULL);
+        pthread_join(threads[0], NULL);
         kube_client_stop(service->kube);
     }
-    for (size_t i = 0; i < count; i++)
-        if (jobs[i] != lead)
-            pthread_join(threads[i], NULL);
+    for (size_t i = 1; i < count; i++)
+        pthread_join(threads[i], NULL);
+    runner_stop(service->runner);
     listeners_stop(listeners);
     return 0;
 }
@@ -85,7 +85,6 @@ int command_serve(int argc, char **argv)
     tune_process();
     struct service service = {
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .plans_due = PTHREAD_COND_INITIALIZER,
         .leadership = settings.leadership,
         .shortlist = settings.shortlist,
         .ledger = ledger_create(settings.policy, settings.hold_ms),
@@ -93,10 +92,12 @@ int command_serve(int argc, char **argv)
         .cdi_annotations = settings.listeners.webhook.admission.cdi_annotations,
     };
     service.state_cache = state_cache_create(&service);
+    service.runner = runner_create(&service);
     struct error err;
     bool failed = open_cluster(&service, &settings, &err) < 0 || run(&service, &settings, &err) < 0;
     if (failed)
         log_error("cannot start", "error", err.text);
+    runner_destroy(service.runner);
     leadership_destroy(service.leadership);
     kube_client_destroy(service.kube);
     buffer_free(&service.ready_scores.reply);

@@ -19,11 +19,17 @@ struct ready_scores {
     struct buffer reply;
 };
 
+struct overuse_round {
+    uint32_t node;
+    int64_t due_ms;
+};
+
 struct service {
     pthread_mutex_t lock; /* guards the next three, and is never held across an API call */
-    pthread_cond_t plans_due;
     struct ledger *ledger;
     struct ready_scores ready_scores;
+    struct overuse_round overuse_round;
+    struct runner *runner;    /* NULL where steps are taken by hand */
     struct kube_client *kube; /* NULL when serving a file */
     struct leadership *leadership;
     struct state_cache *state_cache;
@@ -69,8 +75,3 @@ endpoint serve_dashboard;
 /* Threads, each given the service. They end once it is stopping and its client is stopped. */
 void *sync_nodes(void *service);
 void *sync_pods(void *service);
-void *keep_house(void *service);
-void *nominate(void *service);
-void *evict(void *service);
-void *borrow(void *service);
-void *tell_of_overuse(void *service);

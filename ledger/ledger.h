@@ -38,7 +38,7 @@ struct entry {
     int32_t priority;
     uint32_t seen_in_list; /* 0 for a stranger: one that the scheduler has shown us and the cluster has not */
     bool seen_bound, terminating;
-    bool missed_by_list;
+    bool missed_by_list, told_of_overuse;
     bool decided;                /* its nodes have been ranked at least once */
     bool parked;                 /* gated, or found unschedulable */
     bool planned;                /* held before the scheduler has asked */
@@ -111,7 +111,7 @@ struct plans {
 struct ledger {
     struct cluster cluster;
     struct site *sites;
-    size_t site_count;
+    size_t site_count, foreign_count;
     struct key_map pods;
     struct ranker *ranker;
     struct policy *policy;
@@ -151,6 +151,9 @@ void ledger_nodes_listing(struct ledger *ledger);
 void ledger_nodes_listed(struct ledger *ledger);
 void ledger_pods_listing(struct ledger *ledger);
 void ledger_pods_listed(struct ledger *ledger);
+
+/* Whether some node has GPUs that only another scheduler could place. */
+bool ledger_has_foreign_gpus(const struct ledger *ledger);
 
 /* Decisions (decide.c). */
 struct decision {

@@ -5,6 +5,8 @@
 
 static void set_inventory(struct ledger *ledger, uint32_t node, struct inventory *inventory)
 {
+    const struct inventory *old = ledger->cluster.nodes[node].inventory;
+    ledger->foreign_count += (inventory && inventory->foreign) - (old && old->foreign);
     node_set_inventory(&ledger->cluster.nodes[node], inventory, &ledger->cluster.catalog);
     site_recount(ledger, node);
     site_vacated(ledger, node);
@@ -26,6 +28,11 @@ void ledger_node_gone(struct ledger *ledger, const char *name)
     uint32_t node = cluster_find(&ledger->cluster, key_of(name));
     if (node != NO_NODE)
         set_inventory(ledger, node, NULL);
+}
+
+bool ledger_has_foreign_gpus(const struct ledger *ledger)
+{
+    return ledger->foreign_count > 0;
 }
 
 void ledger_nodes_listing(struct ledger *ledger)

@@ -10,6 +10,7 @@
 #define OUR_PREFIX "gpupack.io/"
 #define MANAGED_LABEL OUR_PREFIX "managed"
 #define REPLICAS_LABEL OUR_PREFIX "allow-multiple-replicas"
+#define HAMI_ANNOTATION "hami.io/node-nvidia-register"
 #define MIG_STATE_LABEL NVIDIA "mig.config.state"
 
 enum {
@@ -134,6 +135,7 @@ struct inventory *node_decode(const json_t *node)
         label_is_true(&reading, MANAGED_LABEL) ? take_own_cards(&reading, annotation != NULL) : REFUSAL_NOT_MANAGED;
     if (reading.annotated && tree_get(annotations, REPORT_ANNOTATION))
         report_read(tree_get(annotations, REPORT_ANNOTATION), inventory);
+    inventory->foreign = reading.plugin_present && (tree_get(annotations, HAMI_ANNOTATION) || reading.over_limit);
     close_during_mig_change(inventory, reading.labels);
 
     free(reading.offers);

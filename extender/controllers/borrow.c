@@ -8,14 +8,9 @@
 #include "api/pod/keys.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "extender/controllers/controllers.h"
 #include "extender/controllers/eviction.h"
 #include "extender/leader/leader.h"
-
-enum {
-    TICK_MS = 20,
-    CALL_MS = 3000,
-    SWEEP_RETRY_MS = 5000,
-};
 
 static int call_on_holders(struct service *service, const char *method, const char *query, const json_t *body,
                            struct error *err)
@@ -99,30 +94,19 @@ static bool sweep_ended_holders(struct service *service)
     return swept;
 }
 
-void *borrow(void *context)
+enum step borrow_step(struct service *service)
 {
-    struct service *service = context;
-    bool sweep_due = false;
-    for (int64_t swept_term = 0, sweep_ms = 0; !service->stopping; usleep(TICK_MS * 1000)) {
-        int64_t term = leader_term(service);
-        if (!term)
-            continue;
-        struct node_list due;
-        {
-            LOCK(service);
-            due = ledger_take_loans_due(service->ledger);
-            sweep_due |= service->ledger->holders_failed || (due.count && swept_term != term);
-            service->ledger->holders_failed = false;
-        }
-        for (size_t i = 0; i < due.count; i++)
-            while (do_task(service, due.nodes[i]))
-                continue;
-        free(due.nodes);
-        if (sweep_due && clock_ms() >= sweep_ms) {
-            swept_term = term;
-            sweep_due = !sweep_ended_holders(service);
-            sweep_ms = clock_ms() + (sweep_due ? SWEEP_RETRY_MS : 0);
-        }
+    struct node_list due;
+    bool sweep_due;
+    {
+        LOCK(service);
+        due = ledger_take_loans_due(service->ledger);
+        sweep_due = service->ledger->holders_failed;
+        service->ledger->holders_failed = false;
     }
-    return NULL;
+    for (size_t i = 0; i < due.count; i++)
+        while (do_task(service, due.nodes[i]))
+            continue;
+    free(due.nodes);
+    return !sweep_due || sweep_ended_holders(service) ? STEP_IDLE : STEP_FAULT;
 }

@@ -7,13 +7,11 @@
 #include "api/pod/keys.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "extender/controllers/controllers.h"
 #include "extender/controllers/eviction.h"
 #include "extender/leader/leader.h"
 
 enum {
-    TICK_MS = 50,
-    CALL_MS = 3000,
-    PAUSE_AFTER_FAULT_MS = 1000,
     MOST_SEARCHES = 50, /* each leaves out the pods or the node that stopped the one before */
 };
 
@@ -201,15 +199,13 @@ static bool review_reservations(struct service *service)
     }
 }
 
-void *evict(void *context)
+enum step preempt_step(struct service *service)
 {
-    struct service *service = context;
-    for (int64_t paused_until_ms = 0; !service->stopping;) {
-        uint64_t term = leader_term(service);
-        if (term && clock_ms() >= paused_until_ms && !review_reservations(service))
-            paused_until_ms = clock_ms() + PAUSE_AFTER_FAULT_MS;
-        if (!term || !preempt_one(service, term))
-            usleep(TICK_MS * 1000);
-    }
-    return NULL;
+    uint64_t term = leader_term(service);
+    return term && preempt_one(service, term) ? STEP_DONE : STEP_IDLE;
+}
+
+enum step reservation_step(struct service *service)
+{
+    return review_reservations(service) ? STEP_IDLE : STEP_FAULT;
 }

@@ -6,14 +6,8 @@
 #include "api/pod/keys.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "extender/leader/leader.h"
+#include "extender/controllers/controllers.h"
 #include "extender/pod_calls.h"
-
-enum {
-    IDLE_MS = 100,
-    CALL_MS = 3000,
-    PAUSE_AFTER_FAULT_MS = 1000,
-};
 
 struct task {
     struct pod_ref ref;
@@ -21,25 +15,16 @@ struct task {
     enum nomination nomination; /* that is being withdrawn */
 };
 
-/* Waits a short while if there is none, or if it is told to pause. */
-static bool take_task(struct service *service, int64_t paused_until_ms, struct task *task)
+static bool take_task(struct service *service, struct task *task)
 {
     LOCK(service);
     struct ledger *ledger = service->ledger;
-    const struct entry *entry = NULL;
-    if (leader_term(service) && clock_ms() >= paused_until_ms) {
-        entry = ledger_take_withdrawal(ledger, &task->nomination);
-        if (!entry && (entry = ledger_plan_next(ledger, clock_ms())))
-            task->node = json_string(ledger->cluster.nodes[entry->node].name);
-    }
-    if (!entry) {
-        struct timespec deadline = clock_deadline(clock_ms() + IDLE_MS);
-        pthread_cond_clockwait(&service->plans_due, &service->lock, CLOCK_MONOTONIC, &deadline);
-        return false;
-    }
-    task->ref = pod_ref_of(entry);
-    pthread_cond_signal(&service->plans_due);
-    return true;
+    const struct entry *entry = ledger_take_withdrawal(ledger, &task->nomination);
+    if (!entry && (entry = ledger_plan_next(ledger, clock_ms())))
+        task->node = json_string(ledger->cluster.nodes[entry->node].name);
+    if (entry)
+        task->ref = pod_ref_of(entry);
+    return entry;
 }
 
 /* False after a fault that calls for a pause. */
@@ -68,14 +53,12 @@ static bool run_task(struct service *service, const struct task *task)
     return outdated;
 }
 
-void *nominate(void *context)
+enum step nominate_step(struct service *service)
 {
-    struct service *service = context;
-    for (int64_t paused_until_ms = 0; !service->stopping;) {
-        struct task task = {0};
-        if (take_task(service, paused_until_ms, &task) && !run_task(service, &task))
-            paused_until_ms = clock_ms() + PAUSE_AFTER_FAULT_MS;
-        json_decref(task.node);
-    }
-    return NULL;
+    struct task task = {0};
+    if (!take_task(service, &task))
+        return STEP_IDLE;
+    bool sent = run_task(service, &task);
+    json_decref(task.node);
+    return sent ? STEP_DONE : STEP_FAULT;
 }

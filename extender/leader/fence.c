@@ -17,7 +17,6 @@
 enum {
     WORKERS = 8,
     PODS_PER_PAGE = 500,
-    CALL_MS = 2000,
     RETRY_MS = 500,
     /* A Binding is sent within BIND_MS of the lease check or never, and the API server gives it as long again. The
      * rest is for the network. */

@@ -3,7 +3,7 @@
 
 #include "api/protocol/protocol.h"
 #include "base/clock.h"
-#include "extender/service.h"
+#include "extender/controllers/runner.h"
 
 /* Without soft preferences the best node wins, so a few runners-up are all that the scheduler could use. */
 enum {
@@ -157,7 +157,7 @@ int serve_filter(struct service *service, const struct http_request *request, st
             (struct ready_scores){.pod_key = entry->key, .hold_deadline_ms = entry->deadline_ms, .node = entry->node};
         ledger_plan_from(service->ledger, entry, &call.decision, clock_ms());
         if (service->ledger->plans.upcoming)
-            pthread_cond_signal(&service->plans_due);
+            runner_hurry(service->runner, nominate_step);
         if (call.decision.best == call.decision.count)
             verdicts = explain(service->ledger, entry, &call.decision, &problem);
     }

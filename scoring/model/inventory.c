@@ -33,7 +33,7 @@ bool inventory_equal(const struct inventory *a, const struct inventory *b)
     for (size_t i = 0; i < a->warning_count; i++)
         if (strcmp(a->warnings[i], b->warnings[i]) != 0)
             return false;
-    if (strcmp(a->uid, b->uid) != 0 || a->reported != b->reported)
+    if (strcmp(a->uid, b->uid) != 0 || a->reported != b->reported || a->foreign != b->foreign)
         return false;
     return arrays_equal(a->holdings, a->holding_count, b->holdings, b->holding_count, sizeof *a->holdings) &&
            arrays_equal(a->uses, a->use_count, b->uses, b->use_count, sizeof *a->uses) &&

@@ -93,6 +93,7 @@ struct inventory {
     uint16_t *links;                 /* card by card: how well two are connected, the higher the better; or NULL */
     int64_t cpu_milli, memory_bytes; /* allocatable; -1 if the node does not say */
     bool cordoned;
+    bool foreign;            /* has GPUs that only another scheduler could place */
     bool discouraged;        /* has a PreferNoSchedule taint */
     bool ready;              /* false only if the node's Ready condition is there and is not True */
     enum refusal own_closed; /* why gpupack hands out nothing itself; REFUSAL_NONE if it does */

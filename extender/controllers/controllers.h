@@ -1,0 +1,24 @@
+/* extender/controllers/controllers.h: the work that no request asks for.
+ * A controller is a step function. It takes one task from the ledger under the lock, makes that task's API calls
+ * without the lock, and reports back. The runner calls it over and over, and so does the simulation. */
+#pragma once
+#include "extender/service.h"
+
+enum step {
+    STEP_IDLE,  /* there was no task */
+    STEP_DONE,  /* there may be more */
+    STEP_FAULT, /* the API server needs a rest */
+};
+
+typedef enum step step_function(struct service *service);
+step_function expire_step, settle_step, wake_step, nominate_step, overuse_step, preempt_step, reservation_step,
+    borrow_step;
+
+struct controller {
+    step_function *step;
+    int most_at_once;
+    bool leader_only; /* it writes to the cluster, so it needs one, and the lead */
+};
+
+extern const struct controller controllers[];
+extern const size_t controller_count;

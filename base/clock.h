@@ -1,14 +1,18 @@
-/* base/clock.h: time that never jumps. */
+/* base/clock.h: reading the time, and waiting for it. The simulation links its own clock in place of clock.c. */
 #pragma once
+#include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
-static inline int64_t clock_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
+/* Time that never jumps. */
+int64_t clock_ns(void);
+/* The date and time, which may. */
+struct timespec clock_wall(void);
+
+void clock_sleep(int64_t duration_ms);
+/* Waits on the condition, with its lock held. False once clock_ms() has reached until_ms. */
+bool clock_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t until_ms);
 
 static inline int64_t clock_ms(void)
 {

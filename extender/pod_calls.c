@@ -36,8 +36,7 @@ int pod_call(struct service *service, const struct pod_ref *ref, const char *met
 int pod_touch(struct service *service, const struct pod_ref *ref, int64_t deadline_ms, json_t **reply,
               struct error *err)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    struct timespec now = clock_wall();
     json_auto_t *patch = json_pack("{s:{s:s, s:{s:o}}}", "metadata", "uid", ref->uid, "annotations", ANNOTATION_WAKE,
                                    json_sprintf("%lld.%09ld", (long long)now.tv_sec, now.tv_nsec));
     return pod_call(service, ref, "PATCH", "", patch, deadline_ms, reply, err);

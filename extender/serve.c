@@ -55,7 +55,7 @@ static int run(struct service *service, const struct settings *settings, struct 
     if (!listeners)
         return -1;
     runner_start(service->runner);
-    void *(*const jobs[])(void *) = {lead, fence_terms, sync_nodes, sync_pods};
+    void *(*const jobs[])(void *) = {lead, sync_nodes, sync_pods};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 0;
     for (size_t i = 0; i < count; i++)
@@ -99,6 +99,7 @@ int command_serve(int argc, char **argv)
         log_error("cannot start", "error", err.text);
     runner_destroy(service.runner);
     leadership_destroy(service.leadership);
+    fence_free(&service.fence);
     kube_client_destroy(service.kube);
     buffer_free(&service.ready_scores.reply);
     state_cache_destroy(service.state_cache);

@@ -7,6 +7,7 @@
 #include "api/pod/holder.h"
 #include "api/protocol/protocol.h"
 #include "extender/http/http.h"
+#include "extender/leader/fence.h"
 #include "ledger/ledger.h"
 #include "report/metrics.h"
 
@@ -25,10 +26,11 @@ struct overuse_round {
 };
 
 struct service {
-    pthread_mutex_t lock; /* guards the next three, and is never held across an API call */
+    pthread_mutex_t lock; /* guards the next four, and is never held across an API call */
     struct ledger *ledger;
     struct ready_scores ready_scores;
     struct overuse_round overuse_round;
+    struct fence fence;
     struct runner *runner;    /* NULL where steps are taken by hand */
     struct kube_client *kube; /* NULL when serving a file */
     struct leadership *leadership;

@@ -4,7 +4,6 @@
 #include "api/node/node.h"
 #include "base/json/tree.h"
 #include "base/log.h"
-#include "extender/leader/leader.h"
 #include "extender/leader/term.h"
 #include "extender/pod_calls.h"
 
@@ -28,6 +27,7 @@ static void nodes_listing(void *context)
     struct service *service = context;
     LOCK(service);
     ledger_nodes_listing(service->ledger);
+    term_listing(service, TERM_NODES);
 }
 
 static void nodes_listed(void *context)
@@ -37,7 +37,7 @@ static void nodes_listed(void *context)
     ledger_nodes_listed(service->ledger);
     service->nodes_synced = true;
     log_info("nodes listed");
-    leader_wake(service);
+    term_listed(service, TERM_NODES);
 }
 
 static void node_changed(void *context, struct span object)
@@ -68,7 +68,8 @@ void *sync_nodes(void *context)
                                    .listing = nodes_listing,
                                    .listed = nodes_listed,
                                    .changed = node_changed,
-                                   .deleted = node_deleted};
+                                   .deleted = node_deleted,
+                                   .relist_fd = term_await_first_list(service, TERM_NODES)};
     kube_watch(service->kube, &watcher);
     return NULL;
 }
@@ -78,7 +79,7 @@ static void pods_listing(void *context)
     struct service *service = context;
     LOCK(service);
     ledger_pods_listing(service->ledger);
-    term_pods_listing(service);
+    term_listing(service, TERM_PODS);
 }
 
 static void pods_listed(void *context)
@@ -88,7 +89,7 @@ static void pods_listed(void *context)
     ledger_pods_listed(service->ledger);
     service->pods_synced = true;
     log_info("pods listed");
-    term_pods_listed(service);
+    term_listed(service, TERM_PODS);
 }
 
 static void pod_changed(void *context, struct span object)
@@ -124,7 +125,7 @@ void *sync_pods(void *context)
                                    .listed = pods_listed,
                                    .changed = pod_changed,
                                    .deleted = pod_deleted,
-                                   .relist_fd = term_await_first_list(service)};
+                                   .relist_fd = term_await_first_list(service, TERM_PODS)};
     kube_watch(service->kube, &watcher);
     return NULL;
 }

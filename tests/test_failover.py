@@ -143,6 +143,20 @@ def test_leader_that_returns_binds_nothing_until_it_has_listed_afresh(api, node,
     assert not proxy.seen("POST", "/binding")
 
 
+def test_standby_whose_watches_have_stalled_lists_nodes_before_it_leads(api, node, proxy, proxied, connect):
+    first, second = connect(), proxied()
+    proxy.watches_flow.clear()
+    api.create(managed_node("added"))
+    released = threading.Event()
+    stalled = proxy.inject("GET", r"/nodes\?limit", hold_until(released), ALWAYS)
+    first.stop()
+    wait_until(lambda: stalled.hits and len(second.logged("pods listed")) == 2, "the new term's lists")
+    assert not second.logged("leading")
+    released.set()
+    wait_leading(second)
+    assert second.schedule(api.create(pod("p", share("1Gi"))), ["added"]) == "added"
+
+
 def test_list_that_began_before_the_fence_does_not_count(api, node, proxy, proxied, connect):
     fetched, released = threading.Event(), threading.Event()
 

@@ -1,7 +1,21 @@
 #include "extender/controllers/controllers.h"
 
+#include "extender/leader/leader.h"
+
 const struct controller controllers[] = {
-    {expire_step, 1, false}, {settle_step, 2, true},      {wake_step, 2, true},   {nominate_step, 4, true},
-    {preempt_step, 1, true}, {reservation_step, 2, true}, {borrow_step, 1, true}, {overuse_step, 1, true},
+    {.step = expire_step, .most_at_once = 1, .runs = RUNS_ALWAYS},
+    {.step = fence_step, .most_at_once = 8, .runs = RUNS_ON_CLUSTER},
+    {.step = settle_step, .most_at_once = 2, .runs = RUNS_AS_LEADER},
+    {.step = wake_step, .most_at_once = 2, .runs = RUNS_AS_LEADER},
+    {.step = nominate_step, .most_at_once = 4, .runs = RUNS_AS_LEADER},
+    {.step = preempt_step, .most_at_once = 1, .runs = RUNS_AS_LEADER},
+    {.step = reservation_step, .most_at_once = 2, .runs = RUNS_AS_LEADER},
+    {.step = borrow_step, .most_at_once = 1, .runs = RUNS_AS_LEADER},
+    {.step = overuse_step, .most_at_once = 1, .runs = RUNS_AS_LEADER},
 };
 const size_t controller_count = ARRAY_LEN(controllers);
+
+enum step controller_step(const struct controller *controller, struct service *service)
+{
+    return controller->runs != RUNS_AS_LEADER || leader_term(service) ? controller->step(service) : STEP_IDLE;
+}

@@ -13,12 +13,20 @@ enum step {
 typedef enum step step_function(struct service *service);
 step_function expire_step, settle_step, wake_step, nominate_step, overuse_step, preempt_step, reservation_step,
     borrow_step;
+step_function fence_step;
 
 struct controller {
     step_function *step;
     int most_at_once;
-    bool leader_only; /* it writes to the cluster, so it needs one, and the lead */
+    enum {
+        RUNS_ALWAYS,
+        RUNS_AS_LEADER,  /* of a cluster, since it writes there */
+        RUNS_ON_CLUSTER, /* whether or not this replica leads */
+    } runs;
 };
 
 extern const struct controller controllers[];
 extern const size_t controller_count;
+
+/* Takes one step, if the controller may run now. */
+enum step controller_step(const struct controller *controller, struct service *service);

@@ -4,7 +4,6 @@
 
 #include "base/backoff.h"
 #include "base/clock.h"
-#include "extender/leader/leader.h"
 
 enum {
     IDLE_MS = 20,
@@ -34,10 +33,8 @@ static bool await_turn(struct crew *crew)
 {
     pthread_mutex_lock(&crew->turn);
     pthread_mutex_lock(&crew->lock);
-    while (!crew->service->stopping && clock_ms() < crew->next.due_ms) {
-        struct timespec deadline = clock_deadline(crew->next.due_ms);
-        pthread_cond_clockwait(&crew->changed, &crew->lock, CLOCK_MONOTONIC, &deadline);
-    }
+    while (!crew->service->stopping && clock_ms() < crew->next.due_ms)
+        clock_wait(&crew->changed, &crew->lock, crew->next.due_ms);
     /* Unless there is a backlog, another thread joins in only if this step turns out slow. */
     if (crew->last != STEP_DONE)
         crew->next.due_ms = clock_ms() + MAX(crew->next.pause_ms, IDLE_MS);
@@ -64,10 +61,8 @@ static void end_turn(struct crew *crew, enum step step)
 static void *work(void *context)
 {
     struct crew *crew = context;
-    while (await_turn(crew)) {
-        bool may_run = !crew->controller->leader_only || leader_term(crew->service);
-        end_turn(crew, may_run ? crew->controller->step(crew->service) : STEP_IDLE);
-    }
+    while (await_turn(crew))
+        end_turn(crew, controller_step(crew->controller, crew->service));
     return NULL;
 }
 
@@ -88,7 +83,7 @@ void runner_start(struct runner *runner)
 {
     for (struct crew *crew = runner->crews; crew < runner->crews + controller_count; crew++)
         for (int i = 0; i < crew->controller->most_at_once; i++)
-            if ((crew->service->kube || !crew->controller->leader_only) &&
+            if ((crew->service->kube || crew->controller->runs == RUNS_ALWAYS) &&
                 pthread_create(APPEND(crew->threads, crew->thread_count), NULL, work, crew) != 0)
                 abort();
 }

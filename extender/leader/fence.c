@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <utlist.h>
 
 #include "api/kube/objects.h"
 #include "api/kube/watch.h"
@@ -10,44 +11,45 @@
 #include "base/clock.h"
 #include "base/json/tree.h"
 #include "base/log.h"
-#include "extender/leader/leader.h"
+#include "extender/controllers/controllers.h"
 #include "extender/leader/term.h"
 #include "extender/pod_calls.h"
 
 enum {
-    WORKERS = 8,
     PODS_PER_PAGE = 500,
-    RETRY_MS = 500,
     /* A Binding is sent within BIND_MS of the lease check or never, and the API server gives it as long again. The
      * rest is for the network. */
     OUTWAIT_MS = 2 * BIND_MS + 7000,
 };
 
-struct target {
+/* A pod to fence or, with no name, the list that finds them. */
+struct fence_task {
     struct pod_ref ref;
-    bool done;
+    struct fence_task *prev, *next;
 };
 
-struct fence {
-    struct service *service;
-    struct term term;
-    int64_t outwaited_ms;
-    struct target *targets;
-    size_t count;
-    atomic_size_t next;
-};
-
-static void start_over(void *context)
+static void drop_tasks(void *list)
 {
-    struct fence *fence = context;
-    free(fence->targets);
-    fence->targets = NULL;
-    fence->count = 0;
+    struct fence_task **tasks = list, *task, *next;
+    DL_FOREACH_SAFE (*tasks, task, next)
+        free(task);
+    *tasks = NULL;
 }
 
-static void add_target(void *context, struct span object)
+void fence_free(struct fence *fence)
 {
-    struct fence *fence = context;
+    drop_tasks(&fence->tasks);
+}
+
+static struct pod_ref *add_task(struct fence_task **tasks)
+{
+    struct fence_task *task = NEW(struct fence_task);
+    DL_APPEND(*tasks, task);
+    return &task->ref;
+}
+
+static void add_pod(void *tasks, struct span object)
+{
     struct error unused; /* the pod watcher reports it, and such a pod is never bound */
     json_auto_t *tree = object_parse(object, &unused);
     AUTO_POD pod = {0};
@@ -56,21 +58,21 @@ static void add_target(void *context, struct span object)
     /* A pod that this release finds invalid may have been valid to the last leader's. */
     if (pod.demand && !request_wants_gpu(&pod.demand->request))
         return;
-    struct target *target = APPEND(fence->targets, fence->count);
-    snprintf(target->ref.namespace, sizeof target->ref.namespace, "%s", pod.namespace);
-    snprintf(target->ref.name, sizeof target->ref.name, "%s", pod.name);
-    snprintf(target->ref.version, sizeof target->ref.version, "%s", pod.version);
+    struct pod_ref *ref = add_task(tasks);
+    snprintf(ref->namespace, sizeof ref->namespace, "%s", pod.namespace);
+    snprintf(ref->name, sizeof ref->name, "%s", pod.name);
+    snprintf(ref->version, sizeof ref->version, "%s", pod.version);
 }
 
-static bool list_targets(struct fence *fence)
+static bool list_pods(struct service *service, struct fence_task **tasks)
 {
     struct kube_watcher lister = {.path = "/api/v1/pods",
                                   .field_selector = "spec.nodeName=," UNFINISHED_PODS,
                                   .page_size = PODS_PER_PAGE,
-                                  .context = fence,
-                                  .listing = start_over,
-                                  .changed = add_target};
-    return kube_list(fence->service->kube, &lister) == 0;
+                                  .context = tasks,
+                                  .listing = drop_tasks,
+                                  .changed = add_pod};
+    return kube_list(service->kube, &lister) == 0;
 }
 
 enum standing {
@@ -88,11 +90,11 @@ static enum standing standing_of(int status, const json_t *reply, const struct p
 }
 
 /* The patch names the listed version, so it does nothing to a pod that has been bound or replaced since. */
-static enum standing try_patch(struct fence *fence, const struct pod_ref *ref, const char *suffix, const json_t *patch,
-                               struct error *err)
+static enum standing try_patch(struct service *service, const struct pod_ref *ref, const char *suffix,
+                               const json_t *patch, struct error *err)
 {
     json_auto_t *patched = NULL, *found = NULL;
-    int status = pod_call(fence->service, ref, "PATCH", suffix, patch, clock_ms() + CALL_MS, &patched, err);
+    int status = pod_call(service, ref, "PATCH", suffix, patch, clock_ms() + CALL_MS, &patched, err);
     if (patched) {
         error_format(err, "the patch changed nothing");
         return standing_of(status, patched, ref);
@@ -100,22 +102,21 @@ static enum standing try_patch(struct fence *fence, const struct pod_ref *ref, c
     if (status == KUBE_NOT_SENT || status == MHD_HTTP_TOO_MANY_REQUESTS)
         return STANDING_UNKNOWN;
     struct error unused; /* the patch's own error says more */
-    status = pod_call(fence->service, ref, "GET", "", NULL, clock_ms() + CALL_MS, &found, &unused);
+    status = pod_call(service, ref, "GET", "", NULL, clock_ms() + CALL_MS, &found, &unused);
     return standing_of(status, found, ref);
 }
 
-static bool fence_pod(struct fence *fence, const struct pod_ref *ref)
+static bool fence_pod(struct service *service, const struct pod_ref *ref, const struct term *term, bool outwaited)
 {
-    bool outwaited = clock_ms() >= fence->outwaited_ms;
     struct error err;
     json_auto_t *patch = json_pack("{s:{s:s, s:{s:s}}}", "metadata", "resourceVersion", ref->version, "annotations",
-                                   ANNOTATION_TERM, fence->term.name);
-    enum standing standing = try_patch(fence, ref, "", patch, &err);
+                                   ANNOTATION_TERM, term->name);
+    enum standing standing = try_patch(service, ref, "", patch, &err);
     /* A pod's owner can fill its annotations to the limit, but cannot stop a write to its status. */
     if (standing == STANDING_SAME) {
         json_auto_t *note = json_pack("{s:{s:s}, s:{s:s+}}", "metadata", "resourceVersion", ref->version, "status",
-                                      "message", "waiting for gpupack, in term ", fence->term.name);
-        standing = try_patch(fence, ref, "/status", note, &err);
+                                      "message", "waiting for gpupack, in term ", term->name);
+        standing = try_patch(service, ref, "/status", note, &err);
     }
     if (standing == STANDING_MOVED)
         return true;
@@ -125,49 +126,53 @@ static bool fence_pod(struct fence *fence, const struct pod_ref *ref)
     return give_up;
 }
 
-static void *work(void *context)
+static struct fence_task *take_task(struct service *service, struct term *term, bool *outwaited)
 {
-    struct fence *fence = context;
-    for (size_t i; (i = fence->next++) < fence->count && term_lasts(fence->service, &fence->term, 0);)
-        fence->targets[i].done = fence_pod(fence, &fence->targets[i].ref);
-    return NULL;
-}
-
-/* Tries each target once, and keeps those that are not done. True if none is left. */
-static bool fence_targets(struct fence *fence)
-{
-    pthread_t workers[WORKERS];
-    size_t worker_count = MIN(fence->count, WORKERS), left = 0;
-    fence->next = 0;
-    for (size_t i = 0; i < worker_count; i++)
-        if (pthread_create(&workers[i], NULL, work, fence) != 0)
-            abort();
-    for (size_t i = 0; i < worker_count; i++)
-        pthread_join(workers[i], NULL);
-    for (size_t i = 0; i < fence->count; i++)
-        if (!fence->targets[i].done)
-            fence->targets[left++] = fence->targets[i];
-    fence->count = left;
-    return !left;
-}
-
-/* False if the term ends first. */
-static bool persist(struct fence *fence, bool (*step)(struct fence *fence))
-{
-    while (!step(fence))
-        if (!term_lasts(fence->service, &fence->term, RETRY_MS))
-            return false;
-    return true;
-}
-
-void *fence_terms(void *context)
-{
-    struct fence fence = {.service = context};
-    while (term_await_unfenced(fence.service, &fence.term)) {
-        fence.outwaited_ms = clock_ms() + OUTWAIT_MS;
-        if (persist(&fence, list_targets) && persist(&fence, fence_targets))
-            term_fenced(fence.service, &fence.term);
-        start_over(&fence);
+    LOCK(service);
+    struct fence *fence = &service->fence;
+    if (!term_needs_fence(service, term))
+        return NULL;
+    if (fence->term != term->number) {
+        fence_free(fence);
+        *fence = (struct fence){.term = term->number, .outwaited_ms = clock_ms() + OUTWAIT_MS};
+        add_task(&fence->tasks);
     }
-    return NULL;
+    struct fence_task *task = fence->tasks;
+    if (task) {
+        DL_DELETE(fence->tasks, task);
+        fence->under_way++;
+    }
+    *outwaited = clock_ms() >= fence->outwaited_ms;
+    return task;
+}
+
+/* Takes over the tasks that follow from the one that has ended. */
+static void end_task(struct service *service, const struct term *term, struct fence_task *sequels)
+{
+    LOCK(service);
+    struct fence *fence = &service->fence;
+    if (fence->term != term->number) {
+        drop_tasks(&sequels);
+        return;
+    }
+    DL_CONCAT(fence->tasks, sequels);
+    if (!--fence->under_way && !fence->tasks)
+        term_fenced(service, term);
+}
+
+enum step fence_step(struct service *service)
+{
+    struct term term;
+    bool outwaited;
+    struct fence_task *task = take_task(service, &term, &outwaited), *sequels = NULL;
+    if (!task)
+        return STEP_IDLE;
+    bool done = *task->ref.name ? fence_pod(service, &task->ref, &term, outwaited) : list_pods(service, &sequels);
+    if (!done) {
+        drop_tasks(&sequels);
+        *add_task(&sequels) = task->ref;
+    }
+    free(task);
+    end_task(service, &term, sequels);
+    return done ? STEP_DONE : STEP_FAULT;
 }

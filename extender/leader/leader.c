@@ -27,13 +27,13 @@ struct leadership {
     struct leader_settings settings;
     char host[MAX_HOST_LENGTH + 1];
     uint64_t nonce;
-    int relist_fd;
+    int relist_fds[TERM_LIST_COUNT];
 
     pthread_mutex_t lock; /* guards the rest; no other lock is taken under it */
     pthread_cond_t changed;
     uint64_t held; /* the term, until the lease is known to be lost; or 0 */
     int64_t valid_until_ms;
-    uint64_t fenced, listing, listed; /* the latest term to reach each step */
+    uint64_t fenced, listing[TERM_LIST_COUNT], listed[TERM_LIST_COUNT]; /* the latest term to reach each step */
     bool tried, standing_by;
 };
 
@@ -55,8 +55,7 @@ static void unguard(struct leadership **leadership)
 static bool wait_for_change(const struct service *service, int64_t until_ms)
 {
     struct leadership *state = service->leadership;
-    struct timespec deadline = clock_deadline(until_ms);
-    return !service->stopping && pthread_cond_clockwait(&state->changed, &state->lock, CLOCK_MONOTONIC, &deadline) == 0;
+    return !service->stopping && clock_wait(&state->changed, &state->lock, until_ms);
 }
 
 static int check_settings(const struct leader_settings *settings, const char *host, struct error *err)
@@ -82,27 +81,26 @@ struct leadership *leadership_create(const struct leader_settings *settings, str
     const char *host = settings->host ? settings->host : real_host;
     if (check_settings(settings, host, err) < 0)
         return NULL;
-    uint64_t nonce;
-    int relist_fd = getentropy(&nonce, sizeof nonce) < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (relist_fd < 0) {
-        error_format(err, "preparing to lead: %s", strerror(errno));
-        return NULL;
-    }
     struct leadership *leadership = NEW(struct leadership);
-    *leadership = (struct leadership){.settings = *settings, .nonce = nonce, .relist_fd = relist_fd};
+    *leadership = (struct leadership){
+        .settings = *settings, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     snprintf(leadership->host, sizeof leadership->host, "%s", host);
-    pthread_mutex_init(&leadership->lock, NULL);
-    pthread_cond_init(&leadership->changed, NULL);
-    return leadership;
+    bool failed = getentropy(&leadership->nonce, sizeof leadership->nonce) < 0;
+    for (size_t i = 0; i < TERM_LIST_COUNT; i++)
+        failed |= (leadership->relist_fds[i] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0;
+    if (!failed)
+        return leadership;
+    error_format(err, "preparing to lead: %s", strerror(errno));
+    leadership_destroy(leadership);
+    return NULL;
 }
 
 void leadership_destroy(struct leadership *leadership)
 {
     if (!leadership)
         return;
-    close(leadership->relist_fd);
-    pthread_cond_destroy(&leadership->changed);
-    pthread_mutex_destroy(&leadership->lock);
+    for (size_t i = 0; i < TERM_LIST_COUNT; i++)
+        close(leadership->relist_fds[i]);
     free(leadership);
 }
 
@@ -112,11 +110,21 @@ void leader_wake(struct service *service)
     pthread_cond_broadcast(&state->changed);
 }
 
+static bool has_listed(const struct leadership *state)
+{
+    return state->held && state->listed[TERM_NODES] == state->held && state->listed[TERM_PODS] == state->held;
+}
+
+static bool needs_fence(const struct leadership *state)
+{
+    return state->held && state->fenced != state->held;
+}
+
 /* With the lock held. */
 static uint64_t writable_term(const struct service *service)
 {
     const struct leadership *state = service->leadership;
-    bool writable = state->listed == state->held && clock_ms() < state->valid_until_ms;
+    bool writable = has_listed(state) && clock_ms() < state->valid_until_ms;
     return writable && service_ready(service) && !service->stopping ? state->held : 0;
 }
 
@@ -149,54 +157,45 @@ bool leader_await(struct service *service)
     return true;
 }
 
-bool term_await_unfenced(struct service *service, struct term *term)
+bool term_needs_fence(struct service *service, struct term *term)
 {
     GUARD(service);
-    while (!service->stopping && (!state->held || state->fenced == state->held))
-        wait_for_change(service, clock_ms() + ROUND_MS);
     term->number = state->held;
     snprintf(term->name, sizeof term->name, "%016" PRIx64 "-%" PRIu64, state->nonce, state->held);
-    return !service->stopping;
-}
-
-bool term_lasts(struct service *service, const struct term *term, int64_t pause_ms)
-{
-    int64_t until_ms = clock_ms() + pause_ms;
-    GUARD(service);
-    while (pause_ms && state->held == term->number && wait_for_change(service, until_ms))
-        continue;
-    return state->held == term->number && !service->stopping;
+    return needs_fence(state);
 }
 
 void term_fenced(struct service *service, const struct term *term)
 {
     GUARD(service);
     state->fenced = term->number;
-    eventfd_write(state->relist_fd, 1);
+    for (size_t i = 0; i < TERM_LIST_COUNT; i++)
+        eventfd_write(state->relist_fds[i], 1);
     pthread_cond_broadcast(&state->changed);
 }
 
-const int *term_await_first_list(struct service *service)
+const int *term_await_first_list(struct service *service, enum term_list list)
 {
     GUARD(service);
-    while (!service->stopping && (!state->tried || (state->held && state->fenced != state->held)))
+    while (!service->stopping && (!state->tried || needs_fence(state)))
         wait_for_change(service, clock_ms() + ROUND_MS);
-    return &state->relist_fd;
+    return &state->relist_fds[list];
 }
 
-void term_pods_listing(struct service *service)
+void term_listing(struct service *service, enum term_list list)
 {
     GUARD(service);
-    state->listing = state->fenced;
+    state->listing[list] = state->fenced;
 }
 
-void term_pods_listed(struct service *service)
+void term_listed(struct service *service, enum term_list list)
 {
     bool begins;
     {
         GUARD(service);
-        begins = state->listing == state->held && state->listed != state->held && state->held;
-        state->listed = state->listing;
+        bool had_listed = has_listed(state);
+        state->listed[list] = state->listing[list];
+        begins = !had_listed && has_listed(state);
         pthread_cond_broadcast(&state->changed);
     }
     if (begins)

@@ -1,5 +1,5 @@
 /* extender/leader/leader.h: which replica may bind. None of these takes the service's lock or may be called without a
- * leadership, and only leader_await() and the threads ever wait. */
+ * leadership, and only leader_await() and lead() ever wait. */
 #pragma once
 #include "extender/service.h"
 
@@ -22,6 +22,5 @@ bool leader_settled(const struct service *service);
 bool leader_await(struct service *service);
 /* Makes those who wait look again at service->stopping and service_ready(). */
 void leader_wake(struct service *service);
-/* The threads. service->address must be set. */
+/* The thread. service->address must be set. */
 void *lead(void *service);
-void *fence_terms(void *service);

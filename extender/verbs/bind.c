@@ -1,7 +1,6 @@
 /* /bind: books the pod, writes its Binding, and finds out what became of one whose fate is unclear. */
 #include <microhttpd.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "api/pod/record.h"
 #include "api/protocol/protocol.h"
@@ -166,7 +165,7 @@ static int bind_pod(struct service *service, const struct bind_args *args, struc
         if (clock_ms() + WRITE_MS >= binding.deadline_ms)
             return error_set(err,
                              "still waiting to borrow a card from the device plugin; the scheduler will try again");
-        usleep(CARD_POLL_MS * 1000);
+        clock_sleep(CARD_POLL_MS);
     }
     if (begun != BIND_BEGUN || !service->kube)
         return MIN(begun, 0);

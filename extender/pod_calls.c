@@ -1,20 +1,15 @@
 #include "extender/pod_calls.h"
 
-#include <stdio.h>
+#include <microhttpd.h>
 #include <stdlib.h>
 
 #include "api/pod/keys.h"
 #include "base/clock.h"
+#include "base/log.h"
 
-struct pod_ref pod_ref_of(const struct entry *entry)
-{
-    struct pod_ref ref;
-    snprintf(ref.uid, sizeof ref.uid, "%s", entry->uid);
-    snprintf(ref.namespace, sizeof ref.namespace, "%s", entry->namespace);
-    snprintf(ref.name, sizeof ref.name, "%s", entry->name);
-    snprintf(ref.version, sizeof ref.version, "%s", entry->version ? entry->version : "");
-    return ref;
-}
+enum {
+    EVENT_MS = 2000
+};
 
 int pod_call(struct service *service, const struct pod_ref *ref, const char *method, const char *suffix,
              const json_t *body, int64_t deadline_ms, json_t **reply, struct error *err)
@@ -40,4 +35,41 @@ int pod_touch(struct service *service, const struct pod_ref *ref, int64_t deadli
     json_auto_t *patch = json_pack("{s:{s:s, s:{s:o}}}", "metadata", "uid", ref->uid, "annotations", ANNOTATION_WAKE,
                                    json_sprintf("%lld.%09ld", (long long)now.tv_sec, now.tv_nsec));
     return pod_call(service, ref, "PATCH", "", patch, deadline_ms, reply, err);
+}
+
+bool pod_wake(struct service *service, const struct pod_ref *ref)
+{
+    struct error err;
+    int status = pod_touch(service, ref, clock_ms() + CALL_MS, NULL, &err);
+    if (status / 100 == 2 || status == MHD_HTTP_NOT_FOUND)
+        return true;
+    log_warn("pod not woken", "namespace", ref->namespace, "pod", ref->name, "error", err.text);
+    return status / 100 == 4 && status != MHD_HTTP_TOO_MANY_REQUESTS && status != MHD_HTTP_UNAUTHORIZED;
+}
+
+int pod_nominate(struct service *service, const struct pod_ref *ref, const char *node, bool only_mark, struct error *err)
+{
+    json_auto_t *patch = json_pack("{s:{s:s, s:s, s:{s:s?}}}", "metadata", "uid", ref->uid, "resourceVersion",
+                                   ref->version, "annotations", ANNOTATION_NOMINATED, node);
+    if (!only_mark)
+        json_object_set_new(patch, "status", json_pack("{s:s?}", "nominatedNodeName", node));
+    return pod_call(service, ref, "PATCH", "/status", patch, clock_ms() + CALL_MS, NULL, err);
+}
+
+void pod_event(struct service *service, const struct pod_ref *ref, const char *type, const char *reason,
+               const char *message)
+{
+    char now[32];
+    struct tm utc;
+    strftime(now, sizeof now, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &utc));
+    json_auto_t *event =
+        json_pack("{s:{s:s}, s:{s:s, s:s, s:s, s:s, s:s}, s:s, s:s, s:s, s:{s:s}, s:s, s:s, s:i}", "metadata",
+                  "generateName", "gpupack-", "involvedObject", "apiVersion", "v1", "kind", "Pod", "namespace",
+                  ref->namespace, "name", ref->name, "uid", ref->uid, "type", type, "reason", reason, "message",
+                  message, "source", "component", "gpupack", "firstTimestamp", now, "lastTimestamp", now, "count", 1);
+    AUTO_BUFFER path = {0};
+    buffer_printf(&path, "/api/v1/namespaces/%s/events", ref->namespace);
+    struct error err;
+    if (kube_call(service->kube, &(struct kube_call){"POST", path.data, event, EVENT_MS}, NULL, &err) / 100 != 2)
+        log_warn("event not recorded", "namespace", ref->namespace, "pod", ref->name, "error", err.text);
 }

@@ -4,17 +4,9 @@
 
 enum {
     BIND_MS = 4000, /* within kube-scheduler's default timeout of 5 s */
-    CALL_MS = 3000, /* for a call that no scheduler is waiting on */
 };
 
 #define UNFINISHED_PODS "status.phase!=Succeeded,status.phase!=Failed"
-
-/* A copy of a pod's identity that outlives its entry. */
-struct pod_ref {
-    char uid[512], namespace[256], name[256], version[64];
-};
-
-struct pod_ref pod_ref_of(const struct entry *entry);
 
 /* kube_call() on the pod's path and a suffix, giving up at deadline_ms. */
 int pod_call(struct service *service, const struct pod_ref *ref, const char *method, const char *suffix,
@@ -24,6 +16,17 @@ int pod_call(struct service *service, const struct pod_ref *ref, const char *met
  * an older one. Returns the status; 409 or 422 means that the name now belongs to another pod. */
 int pod_touch(struct service *service, const struct pod_ref *ref, int64_t deadline_ms, json_t **reply,
               struct error *err);
+
+/* Touches the pod for the scheduler's sake. False after a fault that calls for another try. */
+bool pod_wake(struct service *service, const struct pod_ref *ref);
+
+/* Nominates the node and marks that as ours; NULL withdraws both, or with `only_mark` just the mark. It names the
+ * version in `ref`, so it never overwrites a nomination that someone else has made since. Returns the status. */
+int pod_nominate(struct service *service, const struct pod_ref *ref, const char *node, bool only_mark, struct error *err);
+
+/* A failure is only logged. */
+void pod_event(struct service *service, const struct pod_ref *ref, const char *type, const char *reason,
+               const char *message);
 
 /* Finds out what became of the ticket's Binding, and tells the ledger. */
 void binding_settle(struct service *service, const struct pod_ref *ref, struct ticket *ticket, int64_t deadline_ms);

@@ -55,7 +55,7 @@ static int run(struct service *service, const struct settings *settings, struct 
     if (!listeners)
         return -1;
     runner_start(service->runner);
-    void *(*const jobs[])(void *) = {lead, sync_nodes, sync_pods};
+    void *(*const jobs[])(void *) = {lead, sync_nodes, sync_pods, sync_budgets};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 0;
     for (size_t i = 0; i < count; i++)

@@ -54,8 +54,8 @@ static inline void service_unlock(struct service **service)
 }
 
 /* Holds the lock to the end of the block. */
-#define LOCK(service)                                                                                                  \
-    __attribute__((cleanup(service_unlock), unused)) struct service *locked_service = service_lock(service)
+#define LOCK(owner)                                                                                                    \
+    __attribute__((cleanup(service_unlock), unused)) struct service *locked_service = service_lock(owner)
 
 static inline bool service_ready(const struct service *service)
 {
@@ -77,3 +77,4 @@ endpoint serve_dashboard;
 /* Threads, each given the service. They end once it is stopping and its client is stopped. */
 void *sync_nodes(void *service);
 void *sync_pods(void *service);
+void *sync_budgets(void *service);

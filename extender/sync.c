@@ -1,4 +1,5 @@
 /* Feeds the ledger from the API server. Objects are decoded outside the lock. */
+#include "api/kube/budget.h"
 #include "api/kube/objects.h"
 #include "api/kube/watch.h"
 #include "api/node/node.h"
@@ -6,11 +7,13 @@
 #include "base/log.h"
 #include "extender/leader/term.h"
 #include "extender/pod_calls.h"
+#include "ledger/budgets.h"
 
-/* A page of either comes to a few megabytes. */
+/* A page comes to at most a few megabytes. */
 enum {
     NODES_PER_PAGE = 100,
-    PODS_PER_PAGE = 500
+    PODS_PER_PAGE = 500,
+    BUDGETS_PER_PAGE = 500,
 };
 
 static json_t *parse(struct span object)
@@ -126,6 +129,53 @@ void *sync_pods(void *context)
                                    .changed = pod_changed,
                                    .deleted = pod_deleted,
                                    .relist_fd = term_await_first_list(service, TERM_PODS)};
+    kube_watch(service->kube, &watcher);
+    return NULL;
+}
+
+static void budget_list_begun(void *context)
+{
+    struct service *service = context;
+    LOCK(service);
+    budgets_listing(service->ledger);
+}
+
+static void budget_list_ended(void *context)
+{
+    struct service *service = context;
+    LOCK(service);
+    budgets_listed(service->ledger);
+}
+
+static void budget_changed(void *context, struct span object)
+{
+    struct service *service = context;
+    json_auto_t *tree = parse(object);
+    if (!tree)
+        return;
+    struct budget budget = budget_decode(tree);
+    LOCK(service);
+    budgets_seen(service->ledger, budget);
+}
+
+static void budget_deleted(void *context, struct span object)
+{
+    struct service *service = context;
+    json_auto_t *tree = parse(object);
+    LOCK(service);
+    budgets_gone(service->ledger, key_of(tree_text(tree, "metadata", "uid")));
+}
+
+void *sync_budgets(void *context)
+{
+    struct service *service = context;
+    struct kube_watcher watcher = {.path = "/apis/policy/v1/poddisruptionbudgets",
+                                   .page_size = BUDGETS_PER_PAGE,
+                                   .context = service,
+                                   .listing = budget_list_begun,
+                                   .listed = budget_list_ended,
+                                   .changed = budget_changed,
+                                   .deleted = budget_deleted};
     kube_watch(service->kube, &watcher);
     return NULL;
 }

@@ -4,6 +4,7 @@
 
 #include "api/pod/record.h"
 #include "ledger/entry.h"
+#include "ledger/reservations.h"
 #include "report/reasons.h"
 #include "scoring/model/loans.h"
 #include "scoring/model/scratch.h"
@@ -141,7 +142,7 @@ void ledger_bind_in_memory(struct ledger *ledger, const struct ticket *ticket)
     if (!entry)
         return;
     entry_seen(ledger, entry);
-    entry_forget_demand(entry);
+    entry_forget_demand(ledger, entry);
     make_bound(ledger, entry);
 }
 

@@ -1,82 +1,88 @@
-/* Decides when holders start and end. All of it follows from the pods and the agent's report, so that a new leader
- * carries on where the last one stopped. */
+#include "ledger/borrow.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "ledger/entry.h"
+#include "ledger/victims.h"
 #include "scoring/model/loans.h"
 
 enum {
-    IDLE_MS = 2000,          /* that an empty card stays borrowed, in case another pod follows */
-    REPORT_MS = 20000,       /* that the agent has to report a holder */
-    CREATE_MS = 5000,        /* that a new holder has to show in the watch */
-    RETRY_MS = 2000,         /* before a call is made again whose effect has not been seen */
-    LOST_MS = 1000,          /* that a card must be seen without its holder */
-    AFTER_REFUSAL_MS = 5000, /* pauses in borrowing from a node */
+    ROUND_MS = 20,            /* between looks at a node on which a clock is running */
+    IDLE_MS = 2000,           /* that an empty card stays borrowed, in case another pod follows */
+    LEAST_PATIENCE_MS = 2500, /* for a report, before other nodes are tried: just under what one bind waits */
+    REPORT_MS = 20000,        /* for a report, before the holder is given up */
+    CREATE_MS = 5000,         /* for a new holder to show in the watch */
+    FIRST_RETRY_MS = CALL_MS + 500,
+    MOST_RETRY_MS = 60000,
+    AFTER_REFUSAL_MS = 5000, /* the first pauses in borrowing from a node */
     AFTER_SILENCE_MS = 60000,
+    MOST_PAUSE_MS = 600000, /* also how long after a pause the node's faults are forgotten */
+    MOST_FAULTS = 100,
 };
+
+static void enlist(struct node_list *list, uint32_t node)
+{
+    *APPEND(list->nodes, list->count) = node;
+}
 
 void borrow_note_change(struct ledger *ledger, uint32_t node)
 {
-    struct site *site = &ledger->sites[node];
-    if (ledger->holder_namespace && !site->loans_due && (ledger->cluster.nodes[node].lends || site->has_holders)) {
-        site->loans_due = true;
-        *APPEND(ledger->loans_due.nodes, ledger->loans_due.count) = node;
+    struct lender *lender = &ledger->sites[node].lender;
+    if (ledger->holder_namespace && !lender->due && (ledger->cluster.nodes[node].lends || lender->has_holders)) {
+        lender->due = true;
+        enlist(&ledger->loans.next_round, node);
     }
-}
-
-static void pause_lending(struct ledger *ledger, uint32_t node, int64_t until_ms)
-{
-    ledger->sites[node].lending_paused_until_ms = until_ms;
-    ledger->cluster.nodes[node].lending_paused = until_ms != 0;
-    site_recount(ledger, node);
-    site_vacated(ledger, node);
 }
 
 void borrow_holder_seen(struct ledger *ledger, struct entry *holder)
 {
-    struct site *site = &ledger->sites[holder->node];
-    site->holders_on_the_way -= site->holders_on_the_way > 0;
-    site->has_holders = true;
+    struct lender *lender = &ledger->sites[holder->node].lender;
+    lender->holders_on_the_way -= lender->holders_on_the_way > 0;
+    lender->has_holders = true;
     borrow_note_change(ledger, holder->node);
 }
 
 void borrow_holder_gone(struct ledger *ledger, const struct entry *holder)
 {
-    if (holder->terminating || holder->booking.closing)
+    if (holder->terminating)
         return;
-    /* It failed, as when the kubelet had just given its seat to a pod of another scheduler. */
-    ledger->holders_failed = true;
-    ledger->sites[holder->node].holder_failed = true;
+    ledger->loans.swept = false;
+    /* It never got a card, as when the kubelet had just given the last to a pod of another scheduler. */
+    ledger->sites[holder->node].lender.refused |= !holder->in_loan.reported && !holder->booking.closing;
 }
 
-void ledger_holder_refused(struct ledger *ledger, const char *node_name)
+void borrow_holder_refused(struct ledger *ledger, const char *node_name)
 {
     uint32_t node = cluster_find(&ledger->cluster, key_of(node_name));
     if (node == NO_NODE)
         return;
-    ledger->sites[node].holders_on_the_way = 0;
-    ledger->sites[node].holder_failed = true;
+    struct lender *lender = &ledger->sites[node].lender;
+    lender->holders_on_the_way -= lender->holders_on_the_way > 0;
+    lender->refused = true;
     borrow_note_change(ledger, node);
 }
 
-struct node_list ledger_take_loans_due(struct ledger *ledger)
+void borrow_sweep_failed(struct ledger *ledger, int64_t now_ms)
 {
-    struct node_list due = ledger->loans_due;
-    ledger->loans_due = (struct node_list){0};
-    return due;
+    ledger->loans.swept = false;
+    backoff_extend(&ledger->loans.sweeping, now_ms, FIRST_RETRY_MS, MOST_RETRY_MS);
 }
 
-struct round {
+/* One look at one node. */
+struct look {
     struct ledger *ledger;
     uint32_t index;
     struct node *node;
     struct site *site;
     int64_t now_ms;
-    struct loan_count count;
-    bool awaited;     /* a bind is waiting for a card */
-    bool unexplained; /* some pod shares a card for which no holder is known */
-    bool unreported;  /* some holder's card is not known */
-    bool unsettled;   /* a clock is running */
+    int wanted;        /* cards that pods are waiting to borrow, less the idle holders kept for them so far */
+    bool awaited;      /* a bind is waiting for a card */
+    bool unexplained;  /* some pod shares a card for which no holder is known */
+    bool unreported;   /* some holder's card is not known */
+    bool recoverable;  /* some card has lost its holder, and no other pod has it */
+    bool slow, silent; /* the agent has left a holder unreported for too long, or for far too long */
+    bool unsettled;    /* a clock is running */
     struct loan_task *task;
 };
 
@@ -89,10 +95,10 @@ static const struct device *device_of_claim(const struct node *node, const struc
 }
 
 /* With no device, it asks about a card whose holder is not known. */
-static bool shares(const struct round *round, const struct entry *entry, const struct device *device)
+static bool shares(const struct node *node, const struct entry *entry, const struct device *device)
 {
     for (size_t i = 0; i < entry->booking.claim_count; i++) {
-        const struct device *used = device_of_claim(round->node, &entry->booking.claims[i]);
+        const struct device *used = device_of_claim(node, &entry->booking.claims[i]);
         if (device ? used == device
                    : !entry->booking.claims[i].seats && (!used || !(used->loan & (LOAN_OPEN | LOAN_CLOSING))))
             return true;
@@ -100,145 +106,255 @@ static bool shares(const struct round *round, const struct entry *entry, const s
     return entry->booking.unreadable;
 }
 
-static void survey(struct round *round)
+void borrow_recall(struct ledger *ledger, uint32_t index, int64_t now_ms)
 {
-    round->site->has_holders = false;
-    for (const struct entry *entry = round->site->pods; entry; entry = entry->on_node.next) {
-        round->awaited |= entry->awaits_card;
-        round->unexplained |= entry->state > POD_HELD && shares(round, entry, NULL);
-        round->site->has_holders |= entry->booking.holder_key != 0;
-        round->unreported |= entry->booking.holder_key && !loans_device_of(round->node, entry->booking.holder_key);
+    const struct node *node = &ledger->cluster.nodes[index];
+    struct entry *pods = ledger->sites[index].pods;
+    bool short_of_seats = node->lends && node->lender_seats > node->pools[node->lending_pool].allocatable;
+    int wanted = short_of_seats ? loans_count(node).wanted : 0;
+    bool changed = false;
+    for (struct entry *holder = pods; holder; holder = holder->on_node.next) {
+        if (!holder->booking.holder_key)
+            continue;
+        const struct device *device = short_of_seats ? loans_device_of(node, holder->booking.holder_key) : NULL;
+        bool recalled = device && !(device->loan == LOAN_OPEN && wanted-- > 0);
+        for (struct entry *entry = pods; recalled && entry; entry = entry->on_node.next)
+            recalled = !shares(node, entry, device) || victim_is_leaving(entry, now_ms);
+        changed |= recalled != holder->booking.recalled;
+        holder->booking.recalled = recalled;
     }
-    if (round->node->lends)
-        round->count = loans_count(round->node);
+    if (changed) {
+        site_recount(ledger, index);
+        site_vacated(ledger, index);
+    }
 }
 
-static bool give_task(struct round *round, enum loan_action action, struct entry *entry)
+/* The live pod, other than a holder, to which the agent says that the plugin has given the card; or NULL. */
+static const struct entry *rival_for(const struct look *look, const struct device *device)
 {
-    round->unsettled = true;
-    if (round->now_ms < entry->retry_ms)
+    const struct inventory *inventory = look->node->inventory;
+    for (const struct entry *entry = look->site->pods; entry; entry = entry->on_node.next) {
+        if (entry->state != POD_BOUND || entry->terminating || entry->booking.holder_key ||
+            !entry->booking.claim_count || !entry->booking.claims->seats)
+            continue;
+        if (inventory_gives(inventory, device->unit, pod_name_key(entry->namespace, entry->name)))
+            return entry;
+    }
+    return NULL;
+}
+
+static void survey(struct look *look)
+{
+    const struct node *node = look->node;
+    look->site->lender.has_holders = false;
+    for (const struct entry *entry = look->site->pods; entry; entry = entry->on_node.next) {
+        uint64_t holder_key = entry->booking.holder_key;
+        look->awaited |= entry->awaits_card;
+        look->unexplained |= entry->state > POD_HELD && shares(node, entry, NULL);
+        look->site->lender.has_holders |= holder_key != 0;
+        look->unreported |= holder_key && !entry->terminating && !loans_device_of(node, holder_key);
+        look->unsettled |= entry->booking.recalled;
+    }
+    for (size_t i = 0; node->lends && i < node->device_count; i++)
+        look->recoverable |= loans_is_lost(&node->devices[i]) && !rival_for(look, &node->devices[i]);
+    look->wanted = node->lends ? loans_count(node).wanted : 0;
+}
+
+static bool give_task(struct look *look, enum loan_action action, struct entry *entry)
+{
+    struct in_loan *state = &entry->in_loan;
+    look->unsettled = true;
+    if (state->last_action != action)
+        state->retry = (struct backoff){0};
+    if (look->now_ms < state->retry.due_ms)
         return false;
-    entry->retry_ms = round->now_ms + RETRY_MS;
-    *round->task = (struct loan_task){action, entry};
+    backoff_extend(&state->retry, look->now_ms, FIRST_RETRY_MS, MOST_RETRY_MS);
+    state->last_action = look->task->action = action;
+    look->task->pod = pod_ref_of(entry);
     return true;
 }
 
-/* Starts a clock if none is running, and says whether it has run out. */
-static bool waited(struct round *round, struct entry *entry, int64_t limit_ms)
+/* Starts a clock if none is running, and gives its time. */
+static int64_t elapsed_ms(struct look *look, int64_t *since_ms)
 {
-    round->unsettled = true;
-    entry->since_ms = entry->since_ms ? entry->since_ms : MAX(round->now_ms, 1);
-    return round->now_ms - entry->since_ms >= limit_ms;
+    look->unsettled = true;
+    *since_ms = *since_ms ? *since_ms : MAX(look->now_ms, 1);
+    return look->now_ms - *since_ms;
 }
 
-/* Whether the holder should take no more sharers. */
-static bool is_done(struct round *round, struct entry *holder, const struct device *device, bool used, bool draining)
+/* Where every report is slow, moving on to another node would only start the wait afresh. */
+static void time_report(struct look *look, struct in_loan *state, bool reported)
 {
-    const struct pool *pool = round->node->lends ? &round->node->pools[round->node->lending_pool] : NULL;
-    bool owed = pool && round->node->lender_seats > pool->allocatable; /* to an urgent pod's reservation */
-    if (used) {
-        holder->since_ms = 0;
-        return device && draining && owed;
+    int64_t *patience_ms = &look->ledger->loans.patience_ms;
+    if (reported && state->unreported_since_ms && !state->reported)
+        *patience_ms = MIN(2 * (look->now_ms - state->unreported_since_ms), REPORT_MS / 2);
+    state->reported |= reported;
+    if (reported || !look->node->lends) {
+        state->unreported_since_ms = 0;
+        return;
     }
-    if (device && device->state != DEVICE_CLOSED && round->count.wanted > 0) {
-        round->count.wanted--;
-        holder->since_ms = 0;
+    int64_t waited_ms = elapsed_ms(look, &state->unreported_since_ms);
+    look->slow |= waited_ms >= MAX(*patience_ms, LEAST_PATIENCE_MS);
+}
+
+/* Whether a holder with no pods on its card should go. */
+static bool is_spare(struct look *look, struct entry *holder, const struct device *device)
+{
+    /* Were it let go, the next holder might get the same card again in place of the lost one. */
+    bool needed = look->recoverable;
+    if (!needed && device && device->state != DEVICE_CLOSED && !holder->booking.recalled)
+        needed = look->wanted-- > 0;
+    if (needed) {
+        holder->in_loan.idle_since_ms = 0;
         return false;
     }
+    int64_t idle_ms = elapsed_ms(look, &holder->in_loan.idle_since_ms);
     if (device)
-        return owed || waited(round, holder, IDLE_MS);
-    if (!waited(round, holder, REPORT_MS))
-        return false;
-    round->site->silent = true;
-    return true;
+        return holder->booking.recalled || idle_ms >= IDLE_MS;
+    look->silent |= idle_ms >= REPORT_MS;
+    return idle_ms >= REPORT_MS;
 }
 
-static bool review_holder(struct round *round, struct entry *holder)
+static void forgive(struct lender *lender)
 {
-    const struct device *device = loans_device_of(round->node, holder->booking.holder_key);
-    bool used = !device && round->unexplained, draining = true;
-    for (const struct entry *entry = round->site->pods; device && entry; entry = entry->on_node.next) {
-        bool sharer = shares(round, entry, device);
-        used |= sharer;
-        draining &= !sharer || entry->terminating;
-    }
+    lender->faults = 0;
+    lender->pause = (struct backoff){0};
+}
+
+static bool review_holder(struct look *look, struct entry *holder)
+{
     if (holder->terminating)
         return false;
-    if (!holder->booking.closing && is_done(round, holder, device, used, draining)) {
+    struct in_loan *state = &holder->in_loan;
+    const struct device *device = loans_device_of(look->node, holder->booking.holder_key);
+    bool shared = !device && look->unexplained, hoped_for = false;
+    for (const struct entry *entry = look->site->pods; device && entry; entry = entry->on_node.next)
+        if (shares(look->node, entry, device))
+            *(entry->state > POD_HELD ? &shared : &hoped_for) = true;
+    if (device && shared && !state->served)
+        forgive(&look->site->lender);
+    state->served |= device && shared;
+
+    if (!holder->booking.closing) {
+        time_report(look, state, device);
+        if (shared || hoped_for)
+            state->idle_since_ms = 0;
+        if (shared || hoped_for || !is_spare(look, holder, device))
+            return false;
         holder->booking.closing = true;
-        site_recount(round->ledger, round->index);
+        site_recount(look->ledger, look->index);
     }
     /* Only what is written on the holder binds a later leader, so it is deleted only once that has been seen. */
-    if (holder->booking.closing && !holder->seen_closing)
-        return give_task(round, LOAN_CLOSE, holder);
-    return holder->booking.closing && !used && give_task(round, LOAN_DELETE, holder);
+    if (!state->seen_closing)
+        return give_task(look, LOAN_CLOSE, holder);
+    return !shared && give_task(look, LOAN_DELETE, holder);
 }
 
-/* While some holder is unreported the card may be that one's, unless the agent has seen it go to another pod. */
-static bool has_lost_card(const struct round *round, const struct entry *entry)
+static bool review_sharer(struct look *look, struct entry *entry)
 {
-    for (size_t i = 0; i < entry->booking.claim_count; i++) {
-        const struct device *device = device_of_claim(round->node, &entry->booking.claims[i]);
-        if (device && !(device->loan & (LOAN_OPEN | LOAN_CLOSING)) &&
-            (!round->unreported || loans_unit_is_taken(round->node->inventory, device->unit)))
+    for (size_t i = 0; look->unexplained && look->node->lends && i < entry->booking.claim_count; i++) {
+        const struct device *device = device_of_claim(look->node, &entry->booking.claims[i]);
+        bool unheld = device && !(device->loan & (LOAN_OPEN | LOAN_CLOSING));
+        const struct entry *rival =
+            unheld && entry->state == POD_BOUND && !entry->terminating ? rival_for(look, device) : NULL;
+        if (rival && give_task(look, LOAN_REMOVE_SHARER, entry)) {
+            look->task->rival = pod_ref_of(rival);
+            memcpy(look->task->card, look->node->inventory->units[device->unit].uuid, UUID_SIZE);
             return true;
+        }
     }
     return false;
 }
 
-static bool review_sharer(struct round *round, struct entry *entry)
+static void review_faults(struct look *look)
 {
-    if (!round->node->lends || entry->state != POD_BOUND || entry->terminating || !has_lost_card(round, entry)) {
-        entry->since_ms = 0;
-        return false;
+    struct lender *lender = &look->site->lender;
+    struct node *node = look->node;
+    if (lender->holders_on_the_way && look->now_ms >= lender->on_the_way_until_ms) {
+        lender->holders_on_the_way = 0;
+        lender->refused = true;
     }
-    return waited(round, entry, LOST_MS) && give_task(round, LOAN_REMOVE_SHARER, entry);
+    /* A plugin that has just come back, as after a reboot, deserves a new try. */
+    int32_t allocatable = node->lends ? node->pools[node->lending_pool].allocatable : 0;
+    if (allocatable > lender->allocatable || look->now_ms >= lender->pause.due_ms + MOST_PAUSE_MS)
+        forgive(lender);
+    lender->allocatable = allocatable;
+    if ((lender->refused || look->silent) && look->now_ms >= lender->pause.due_ms) {
+        backoff_extend(&lender->pause, look->now_ms, look->silent ? AFTER_SILENCE_MS : AFTER_REFUSAL_MS, MOST_PAUSE_MS);
+        lender->faults = MIN(lender->faults + 1, MOST_FAULTS);
+    }
+    lender->refused = false;
+    look->unsettled |= lender->faults || lender->holders_on_the_way;
+
+    bool paused = look->now_ms < lender->pause.due_ms;
+    if (node->lending_paused == paused && node->lending_faults == lender->faults + look->slow)
+        return;
+    node->lending_paused = paused;
+    node->lending_faults = lender->faults + look->slow;
+    site_recount(look->ledger, look->index);
+    site_vacated(look->ledger, look->index);
 }
 
-static bool needs_holder(struct round *round)
+/* The plugin picks which card a holder gets, so a lost one is won back by taking all that are free. */
+static bool needs_holder(struct look *look)
 {
-    const struct node *node = round->node;
-    struct site *site = round->site;
-    if (round->now_ms >= site->on_the_way_until_ms)
-        site->holders_on_the_way = 0;
-    if (!round->awaited || !node->lends)
+    const struct node *node = look->node;
+    struct lender *lender = &look->site->lender;
+    /* Until then, the card may turn out to be that holder's. */
+    lender->recovering = look->recoverable && (lender->recovering || !look->unreported);
+    if (!node->lends || node->lending_paused ||
+        node->lender_seats + lender->holders_on_the_way >= node->pools[node->lending_pool].allocatable)
         return false;
-    round->unsettled = true;
-    struct loan_count count = loans_count(node);
-    if (node->lending_paused || count.wanted <= count.idle + node->coming_holders + site->holders_on_the_way ||
-        node->lender_seats + site->holders_on_the_way >= node->pools[node->lending_pool].allocatable)
-        return false;
-    site->holders_on_the_way++;
-    site->on_the_way_until_ms = round->now_ms + CREATE_MS;
-    *round->task = (struct loan_task){LOAN_CREATE, NULL};
+    return lender->recovering || (look->awaited && node->missing_holders > lender->holders_on_the_way);
+}
+
+static bool find_task(struct look *look)
+{
+    borrow_recall(look->ledger, look->index, look->now_ms);
+    survey(look);
+    bool found = false;
+    for (struct entry *entry = look->site->pods; entry && !found; entry = entry->on_node.next)
+        found = entry->booking.holder_key ? review_holder(look, entry) : review_sharer(look, entry);
+    if (look->node->inventory && (!found || look->silent))
+        review_faults(look);
+    if (found || !needs_holder(look))
+        return found;
+    look->site->lender.holders_on_the_way++;
+    look->site->lender.on_the_way_until_ms = look->now_ms + CREATE_MS;
+    look->task->action = LOAN_CREATE;
+    memcpy(look->task->node_uid, look->node->inventory->uid, UUID_SIZE);
     return true;
 }
 
-static void review_pause(struct round *round)
+void borrow_take_task(struct ledger *ledger, int64_t now_ms, struct loan_task *task)
 {
-    struct site *site = round->site;
-    if (site->silent || site->holder_failed)
-        pause_lending(round->ledger, round->index,
-                      round->now_ms + (site->silent ? AFTER_SILENCE_MS : AFTER_REFUSAL_MS));
-    else if (site->lending_paused_until_ms && round->now_ms >= site->lending_paused_until_ms)
-        pause_lending(round->ledger, round->index, 0);
-    site->silent = site->holder_failed = false;
-    round->unsettled |= site->lending_paused_until_ms != 0;
-}
-
-bool ledger_loan_task(struct ledger *ledger, uint32_t node, int64_t now_ms, struct loan_task *task)
-{
-    struct round round = {ledger, node, &ledger->cluster.nodes[node], &ledger->sites[node], now_ms, .task = task};
-    survey(&round);
-    for (struct entry *entry = round.site->pods; entry; entry = entry->on_node.next)
-        if (entry->booking.holder_key ? review_holder(&round, entry) : review_sharer(&round, entry))
-            return true;
-    if (round.node->inventory)
-        review_pause(&round);
-    if (needs_holder(&round))
-        return true;
-    round.site->loans_due = false;
-    if (round.unsettled)
+    struct loans *loans = &ledger->loans;
+    /* Only once some node has lent, since the account may otherwise lack the right. */
+    if (loans->round_ms && !loans->swept && now_ms >= loans->sweeping.due_ms) {
+        loans->swept = true;
+        task->action = LOAN_SWEEP;
+        return;
+    }
+    task->action = LOAN_NONE_DUE;
+    if (loans->position == loans->this_round.count) {
+        if (now_ms < loans->round_ms || !loans->next_round.count)
+            return;
+        free(loans->this_round.nodes);
+        loans->this_round = loans->next_round;
+        loans->next_round = (struct node_list){0};
+        loans->position = 0;
+        loans->round_ms = now_ms + ROUND_MS;
+    }
+    uint32_t node = loans->this_round.nodes[loans->position];
+    struct look look = {ledger, node, &ledger->cluster.nodes[node], &ledger->sites[node], now_ms, .task = task};
+    task->action = LOAN_NOTHING_TO_DO;
+    /* A node keeps its turn until it has no task left, and each task is given out only once. */
+    if (find_task(&look)) {
+        snprintf(task->node, sizeof task->node, "%s", look.node->name);
+        return;
+    }
+    loans->position++;
+    look.site->lender.due = false;
+    if (look.unsettled)
         borrow_note_change(ledger, node);
-    return false;
 }

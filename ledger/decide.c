@@ -1,5 +1,7 @@
 /* Ranks the nodes that the scheduler offers, and holds room on the best until the bind arrives. */
 #include "ledger/entry.h"
+#include "ledger/preemptors.h"
+#include "ledger/reservations.h"
 #include "scoring/fit/fit.h"
 
 enum {
@@ -56,7 +58,8 @@ void entry_hold(struct ledger *ledger, struct entry *entry, uint32_t node, const
     entry_enqueue(entry, &ledger->held);
 }
 
-void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms)
+void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision *decision, uint32_t favourite,
+                     int64_t now_ms)
 {
     if (!entry->decided && ledger->policy->update)
         ledger->policy->update(ledger->policy, &ledger->cluster);
@@ -65,6 +68,9 @@ void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision
     struct query query = ledger_query(ledger, entry);
     ranker_costs(ledger->ranker, &ledger->cluster, &query, decision->nodes, decision->count, decision->costs);
     find_best(decision);
+    for (size_t i = 0; favourite != NO_NODE && i < decision->count; i++)
+        if (decision->nodes[i] == favourite && decision->costs[i] != NO_FIT)
+            decision->best = i;
 
     uint32_t node = decision->best < decision->count ? decision->nodes[decision->best] : NO_NODE;
     struct placement placement;
@@ -78,15 +84,19 @@ void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *
         plan_count_outcome(&ledger->plans, decision->count == 1, now_ms);
     reservations_restore(ledger, now_ms);
     uint64_t place = entry_place(entry);
+    /* A holder is starting for it there, and any other node would have to start one too. */
+    bool stays = entry->awaits_card && !ledger->cluster.nodes[entry->node].lending_faults;
     uint32_t before = entry->state <= POD_HELD ? entry_unbook(ledger, entry) : entry->node;
     if (entry->state == POD_WAITING && entry->demand) {
-        entry_hold_best(ledger, entry, decision, now_ms);
+        entry_hold_best(ledger, entry, decision, stays ? before : NO_NODE, now_ms);
         if (decision->best == decision->count && entry_make_way(ledger, entry, decision))
-            entry_hold_best(ledger, entry, decision, now_ms);
-        if (decision->best == decision->count)
+            entry_hold_best(ledger, entry, decision, NO_NODE, now_ms);
+        if (decision->best == decision->count) {
             entry_enqueue(entry, &ledger->refused);
-        else
-            urgency_fitted(ledger, entry);
+            preemptor_refused(ledger, entry, decision, now_ms);
+        } else {
+            preemptor_forget(ledger, entry);
+        }
         reservations_restore(ledger, now_ms);
     } else {
         for (size_t i = 0; i < decision->count; i++)

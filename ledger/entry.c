@@ -1,6 +1,12 @@
 #include "ledger/entry.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+
+#include "ledger/borrow.h"
+#include "ledger/budgets.h"
+#include "ledger/preemptors.h"
+#include "ledger/reservations.h"
 
 struct ledger *ledger_create(struct policy *policy, int64_t hold_ms)
 {
@@ -14,10 +20,11 @@ struct ledger *ledger_create(struct policy *policy, int64_t hold_ms)
     return ledger;
 }
 
-static void entry_free(struct entry *entry)
+static void entry_free(struct ledger *ledger, struct entry *entry)
 {
-    entry_forget_demand(entry);
-    free(entry->booking.claims);
+    entry_forget_demand(ledger, entry);
+    booking_free(&entry->booking);
+    free(entry->traits);
     free(entry->problem);
     free(entry);
 }
@@ -26,7 +33,7 @@ void ledger_destroy(struct ledger *ledger)
 {
     for (size_t i = 0; i < ledger->pods.capacity; i++)
         if (ledger->pods.slots[i].key)
-            entry_free(ledger->pods.slots[i].pointer);
+            entry_free(ledger, ledger->pods.slots[i].pointer);
     key_map_free(&ledger->pods);
     cluster_free(&ledger->cluster);
     policy_destroy(ledger->policy);
@@ -34,7 +41,10 @@ void ledger_destroy(struct ledger *ledger)
     for (size_t i = 0; i < ARRAY_LEN(ledger->plans.offers); i++)
         free(ledger->plans.offers[i].offered.nodes);
     free(ledger->sites);
-    free(ledger->loans_due.nodes);
+    budgets_free(&ledger->budgets);
+    free(ledger->loans.this_round.nodes);
+    free(ledger->loans.next_round.nodes);
+    free(ledger->orphans.nodes);
     free(ledger->gained.nodes);
     free(ledger->being_rechecked.nodes);
     free(ledger);
@@ -44,6 +54,22 @@ struct entry *ledger_find(const struct ledger *ledger, const char *uid)
 {
     const struct key_slot *slot = key_map_find(&ledger->pods, key_of(uid));
     return slot ? slot->pointer : NULL;
+}
+
+struct pod_ref pod_ref_of(const struct entry *entry)
+{
+    struct pod_ref ref;
+    snprintf(ref.uid, sizeof ref.uid, "%s", entry->uid);
+    snprintf(ref.namespace, sizeof ref.namespace, "%s", entry->namespace);
+    snprintf(ref.name, sizeof ref.name, "%s", entry->name);
+    snprintf(ref.version, sizeof ref.version, "%s", entry->version ? entry->version : "");
+    return ref;
+}
+
+bool ledger_has_watched(const struct ledger *ledger, const char *uid, const char *version)
+{
+    const struct entry *entry = ledger_find(ledger, uid);
+    return entry && !ledger->listing_pods && entry->watched_version >= strtoull(version, NULL, 10);
 }
 
 int entry_check_name(const struct entry *entry, const char *namespace, const char *name, struct error *err)
@@ -92,7 +118,16 @@ struct entry *entry_update(struct ledger *ledger, struct pod *pod)
     if (!entry)
         entry = entry_add(ledger, pod);
     entry->priority = pod->priority;
+    if (pod->terminating && !entry->terminating && entry->node != NO_NODE)
+        ledger->sites[entry->node].gain_epoch = ++ledger->epoch;
     entry->terminating |= pod->terminating;
+    entry->as_victim.grace_ms = MAX(entry->as_victim.grace_ms, pod->grace_ms);
+    if (pod->traits && (*pod->node_name || !entry->seen_bound)) {
+        free(entry->traits);
+        entry->traits = pod->traits;
+        pod->traits = NULL;
+        entry->as_victim.budget_as_of = 0;
+    }
     if (entry->state <= POD_HELD && !*pod->node_name && !looks_older(pod->version, entry->version)) {
         demand_destroy(entry->demand);
         entry->demand = pod->demand;
@@ -102,7 +137,7 @@ struct entry *entry_update(struct ledger *ledger, struct pod *pod)
         set_text(&entry->version, pod->version);
         entry->parked = pod->gated || pod->unschedulable;
         entry->nomination = pod->nomination;
-        urgency_update(ledger, entry, pod);
+        reservation_follow(ledger, entry, pod);
     }
     plan_review(ledger, entry);
     return entry;
@@ -128,7 +163,7 @@ void entry_remove(struct ledger *ledger, struct entry *entry)
     plan_set_lane(entry, NULL);
     DL_DELETE2(ledger->waiting, entry, on_node.prev, on_node.next);
     key_map_remove(&ledger->pods, entry->key);
-    entry_free(entry);
+    entry_free(ledger, entry);
 }
 
 void entry_seen(struct ledger *ledger, struct entry *entry)
@@ -138,21 +173,25 @@ void entry_seen(struct ledger *ledger, struct entry *entry)
     entry->missed_by_list = false;
 }
 
-void entry_forget_demand(struct entry *entry)
+void entry_forget_demand(struct ledger *ledger, struct entry *entry)
 {
     demand_destroy(entry->demand);
     entry->demand = NULL;
-    urgency_forget(entry);
+    reservation_forget(ledger, entry);
+    preemptor_forget(ledger, entry);
     set_text(&entry->version, "");
 }
 
 void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *pod)
 {
     struct booking *ours = &entry->booking, *seen = &pod->booking;
-    /* Anyone can put the label on a pod, but not in gpupack's namespace. */
-    if (ledger->holder_namespace && strcmp(pod->namespace, ledger->holder_namespace) != 0)
-        seen->holder_key = 0;
-    entry->seen_closing |= seen->closing;
+    entry->in_loan.seen_closing |= seen->closing;
+    /* Anyone can make such a pod outside gpupack's namespace, so no new sharer is put at its mercy. One that an earlier
+     * install left still keeps the card for those that it has. */
+    if (seen->holder_key && ledger->holder_namespace && strcmp(pod->namespace, ledger->holder_namespace) != 0) {
+        seen->holder_key = pod->made_as_holder ? seen->holder_key : 0;
+        seen->closing = pod->made_as_holder;
+    }
     if (entry->seen_bound && !ours->unreadable) {
         if (ours->holder_key && seen->closing && !ours->closing) {
             ours->closing = true;
@@ -175,13 +214,13 @@ void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *po
         as_booked = ours->claims[i].key == seen->claims[i].key;
     uint32_t before = entry_unbook(ledger, entry);
     entry_book(ledger, entry, site_add(ledger, pod->node_name), *seen, POD_BOUND);
-    seen->claims = NULL;
+    *seen = (struct booking){0};
     if (before != entry->node || !as_booked)
         site_vacated(ledger, before);
     if (entry->booking.holder_key)
         borrow_holder_seen(ledger, entry);
     entry->seen_bound = true;
-    entry_forget_demand(entry);
+    entry_forget_demand(ledger, entry);
     set_text(&entry->problem, pod->problem.text);
 }
 
@@ -201,7 +240,14 @@ void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struc
     booking.tentative = state <= POD_HELD || !ledger->holder_namespace;
     entry->booking = booking;
     borrow_note_change(ledger, node);
-    if (booking.claim_count)
+    if (state >= POD_HELD) {
+        enum reach reach = entry->demand ? entry->demand->reach : REACH_NONE;
+        uint64_t *arrivals = ledger->sites[node].arrival_epoch;
+        arrivals[true] = ++ledger->epoch;
+        arrivals[false] = reach ? ledger->epoch : arrivals[false];
+        ledger->far_arrival_epoch = reach == REACH_CLUSTER ? ledger->epoch : ledger->far_arrival_epoch;
+    }
+    if (booking_has_device(&booking))
         ledger->least_priority = MIN(ledger->least_priority, entry->priority);
     plan_review(ledger, entry);
     entry->last_refusal = (struct verdict){0};
@@ -225,8 +271,7 @@ uint32_t entry_unbook(struct ledger *ledger, struct entry *entry)
         return node;
     DL_DELETE2(ledger->sites[node].pods, entry, on_node.prev, on_node.next);
     DL_APPEND2(ledger->waiting, entry, on_node.prev, on_node.next);
-    free(entry->booking.claims);
-    entry->booking = (struct booking){0};
+    booking_free(&entry->booking);
     entry->state = POD_WAITING;
     entry->node = NO_NODE;
     ledger->plans.count -= entry->planned;
@@ -258,13 +303,24 @@ void site_vacated(struct ledger *ledger, uint32_t node)
     if (node == NO_NODE)
         return;
     struct site *site = &ledger->sites[node];
+    site->gain_epoch = ++ledger->epoch;
     if (!ledger->cluster.nodes[node].inventory) {
-        if (!site->pods) {
-            cluster_remove(&ledger->cluster, node);
-            site->lending_paused_until_ms = 0;
-        }
+        *APPEND(ledger->orphans.nodes, ledger->orphans.count) = node;
     } else if (!site->gained_room) {
         site->gained_room = true;
         *APPEND(ledger->gained.nodes, ledger->gained.count) = node;
+    }
+}
+
+void sites_sweep(struct ledger *ledger)
+{
+    while (ledger->orphans.count) {
+        uint32_t index = ledger->orphans.nodes[--ledger->orphans.count];
+        const struct node *node = &ledger->cluster.nodes[index];
+        struct site *site = &ledger->sites[index];
+        if (node->name && !node->inventory && !site->pods) {
+            cluster_remove(&ledger->cluster, index);
+            site->lender = (struct lender){.due = site->lender.due};
+        }
     }
 }

@@ -12,7 +12,7 @@ void entry_seen(struct ledger *ledger, struct entry *entry);
 /* Takes over the booking of a pod that the cluster shows bound. */
 void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *pod);
 /* Drops what only an unbound pod needs. */
-void entry_forget_demand(struct entry *entry);
+void entry_forget_demand(struct ledger *ledger, struct entry *entry);
 
 /* Moves the entry to the end of a queue or, given NULL, out of any. */
 void entry_enqueue(struct entry *entry, struct entry **queue);
@@ -27,8 +27,10 @@ void entry_set_state(struct ledger *ledger, struct entry *entry, enum pod_state 
 /* Makes the entry wait, and returns the node that it was on, or NO_NODE. Follow it with site_vacated(). */
 uint32_t entry_unbook(struct ledger *ledger, struct entry *entry);
 
-/* Ranks the nodes for a waiting pod with a demand, and holds room on the best, if any fits. */
-void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms);
+/* Ranks the nodes for a waiting pod with a demand, and holds room on the best, if any fits. A `favourite` node
+ * that fits beats the rest. */
+void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision *decision, uint32_t favourite,
+                     int64_t now_ms);
 
 /* Differs once a hold has moved, even to other devices of its node, which may leave room for a refused pod. */
 static inline uint64_t entry_place(const struct entry *entry)
@@ -46,34 +48,15 @@ void plan_set_lane(struct entry *entry, struct entry **lane);
 /* Learns from the pod that the scheduler has come to, if it is not the one expected. */
 void plan_check_order(struct ledger *ledger, const struct entry *entry);
 
-/* Follows the reservation or nomination that an unbound pod carries. */
-void urgency_update(struct ledger *ledger, struct entry *entry, const struct pod *pod);
-void urgency_fitted(struct ledger *ledger, struct entry *entry);
-void urgency_forget(struct entry *entry);
-/* Books each waiting pod whose reservation stands. Call before room is given to any pod. */
-void reservations_restore(struct ledger *ledger, int64_t now_ms);
-
 /* The pod that the scheduler is at comes before all that are only planned, and before less urgent reservations. */
 static inline bool entry_yields_to(const struct entry *other, const struct entry *entry)
 {
     return other->planned || (other->state == POD_RESERVED && other->priority < entry->priority);
 }
 
-static inline bool entry_is_marked(const struct entry *entry, enum mark mark, int64_t now_ms)
-{
-    return entry->state == POD_BOUND && entry->mark == mark && now_ms < entry->deadline_ms;
-}
-
-bool entry_fits_without_yielders(struct ledger *ledger, struct entry *entry, uint32_t node);
-/* Takes the room of pods that yield if that would let this one fit, and says whether it did. */
-bool entry_make_way(struct ledger *ledger, struct entry *entry, const struct decision *decision);
-
-/* Has the node's holders looked at soon, if it lends cards. */
-void borrow_note_change(struct ledger *ledger, uint32_t node);
-void borrow_holder_seen(struct ledger *ledger, struct entry *holder);
-void borrow_holder_gone(struct ledger *ledger, const struct entry *holder);
-
 uint32_t site_add(struct ledger *ledger, const char *name);
 void site_recount(struct ledger *ledger, uint32_t node);
-/* Notes that the node may have more room, and forgets it if it is gone and has no pods left. Accepts NO_NODE. */
+/* Notes that the node may have more room. Accepts NO_NODE. */
 void site_vacated(struct ledger *ledger, uint32_t node);
+/* Forgets the nodes that are gone and have no pods left. Call only where no caller still has a node's index. */
+void sites_sweep(struct ledger *ledger);

@@ -2,6 +2,7 @@
  * It takes no lock, makes no call and reads no clock, so a simulation can drive it as the server does. */
 #pragma once
 #include "api/pod/pod.h"
+#include "base/backoff.h"
 #include "scoring/fit/fit.h"
 #include "scoring/fit/rank.h"
 #include "scoring/model/recent.h"
@@ -15,10 +16,32 @@ enum pod_state {
     POD_BOUND,
 };
 
-enum mark {
-    MARK_NONE,
-    MARK_DOOMED, /* is being evicted */
-    MARK_SPARED, /* may not be */
+enum {
+    NAME_SIZE = 256,
+    CALL_MS = 3000, /* the most that one task's API call may take */
+};
+
+/* A copy of a pod's identity that outlives its entry. */
+struct pod_ref {
+    char uid[2 * NAME_SIZE], namespace[NAME_SIZE], name[NAME_SIZE], version[64];
+};
+
+/* What victims.c and budgets.c keep for a bound pod. */
+struct as_victim {
+    int64_t doomed_until_ms;
+    int64_t grace_ms, stuck_ms; /* once it is terminating */
+    struct backoff spared;
+    struct known_budget *budget;
+    uint64_t budget_as_of; /* one more than the count of reselections when that was looked up; 0 if it has not been */
+};
+
+/* What borrow.c keeps for a holder or sharer. */
+struct in_loan {
+    bool seen_closing;     /* it is marked so in the cluster */
+    bool reported, served; /* it has had a card, and a sharer on it */
+    uint8_t last_action;
+    int64_t unreported_since_ms, idle_since_ms;
+    struct backoff retry;
 };
 
 struct entry;
@@ -45,11 +68,13 @@ struct entry {
     bool owed_wake;              /* refused only because an earlier bind was unsettled */
     struct verdict last_refusal; /* its commonest reason; zeroes if the pod has had room since */
     enum nomination nomination;
-    bool awaits_card;           /* its bind is waiting for a holder */
-    bool seen_closing;          /* a holder that is marked so in the cluster */
-    int64_t since_ms, retry_ms; /* the clocks of a holder or a sharer */
-    enum mark mark;             /* of a bound pod, until deadline_ms */
-    struct urgency *urgency;
+    bool awaits_card;         /* its bind is waiting for a holder */
+    struct traits *traits;    /* NULL unless it has or wants devices */
+    uint64_t watched_version; /* the latest resourceVersion that the watch has shown */
+    struct as_victim as_victim;
+    struct in_loan in_loan;
+    struct reservation *reservation;
+    struct preemptor *preemptor;
     uint64_t ticket;
     int64_t deadline_ms, forget_ms;
     struct entry **queue; /* the one of the ledger's queues that it is in, or NULL */
@@ -59,30 +84,25 @@ struct entry {
     char uid[];
 };
 
-/* What only a pod that preempts needs. */
-struct urgency {
-    struct entry *entry;
-    struct urgency **list, *prev, *next;
-    /* Its reservation, which is our annotation or the scheduler's nomination. */
-    uint64_t node_key;
-    bool ours, writing, lapsed, woken;
-    int64_t review_ms, doubt_ms, free_ms;
-    /* The nodes of its last refusal on which room could be made, one bit each. */
-    uint64_t *candidates;
-    size_t candidate_words, offered;
-    bool wants_loans_back; /* a whole-GPU pod, whose candidates are the nodes that lend cards */
-    int64_t due_ms;
-    bool told_of_budget;
+/* What borrow.c keeps for a node. */
+struct lender {
+    bool due, has_holders, refused, recovering;
+    int holders_on_the_way; /* created, and not yet seen */
+    int64_t on_the_way_until_ms;
+    int32_t allocatable;
+    int faults;
+    struct backoff pause;
 };
 
-/* What the ledger keeps beside each node of the cluster. */
+/* What the ledger keeps beside each node of the cluster. An epoch is a reading of the ledger's count of events. */
 struct site {
     struct entry *pods;
     uint32_t seen_in_list;
     bool gained_room;
-    bool loans_due, has_holders, holder_failed, silent;
-    int holders_on_the_way; /* created, and not yet seen */
-    int64_t on_the_way_until_ms, lending_paused_until_ms;
+    uint64_t changed_epoch;    /* when this index got its node, or the node its present traits */
+    uint64_t gain_epoch;       /* when a pod last left, or began to */
+    uint64_t arrival_epoch[2]; /* when the last pod came that has a reach, and the last of any kind */
+    struct lender lender;
 };
 
 struct node_list {
@@ -92,7 +112,7 @@ struct node_list {
 
 /* The nodes that the scheduler lately offered to a pod, which it would offer to a like one too. */
 struct past_offer {
-    uint64_t likeness;
+    uint64_t likeness, epoch;
     int64_t until_ms;
     struct node_list offered;
 };
@@ -106,6 +126,23 @@ struct plans {
     struct entry *upcoming;    /* waiting pods, in the order in which kube-scheduler will take them */
     struct entry *withdrawing; /* pods with a nomination of ours that no longer holds room */
     struct past_offer offers[8];
+};
+
+struct loans {
+    struct node_list this_round, next_round;
+    size_t position;
+    int64_t round_ms;
+    int64_t patience_ms; /* twice what the latest report took */
+    bool swept;
+    struct backoff sweeping;
+};
+
+struct budgets {
+    struct key_map by_key, by_namespace;
+    uint32_t lists;
+    bool known;            /* they have been listed */
+    uint64_t reselections; /* how often some budget has come, gone or changed its selector */
+    uint64_t changes;      /* those, and how often one has allowed more */
 };
 
 struct ledger {
@@ -126,10 +163,17 @@ struct ledger {
     struct node_list gained, being_rechecked;
     struct plans plans;
     const char *holder_namespace; /* NULL for a cluster that exists only here, where holders are taken as read */
-    struct node_list loans_due;
-    bool holders_failed;
-    struct urgency *reserving, *wanting;
-    int32_t least_priority; /* of any GPU pod ever booked */
+    struct loans loans;
+    struct budgets budgets;
+    struct reservation *reservations;
+    struct preemptor *preemptors;
+    uint64_t preempting_on; /* the key of that node, or 0 */
+    uint64_t epoch;
+    uint64_t changed_epoch, far_arrival_epoch,
+        search_epoch; /* of any node; of a pod with REACH_CLUSTER; of the last search */
+    bool listing_pods;
+    struct node_list orphans; /* nodes that are gone, and may have no pods left */
+    int32_t least_priority;   /* of any GPU pod ever booked */
 };
 
 /* Takes over the policy. */
@@ -138,6 +182,9 @@ void ledger_destroy(struct ledger *ledger);
 
 /* Entries stay valid until the next call that changes the ledger. */
 struct entry *ledger_find(const struct ledger *ledger, const char *uid);
+struct pod_ref pod_ref_of(const struct entry *entry);
+/* Whether the watch has shown that version of the pod, and so all that happened to any pod before it. */
+bool ledger_has_watched(const struct ledger *ledger, const char *uid, const char *version);
 /* Fails if a caller has given the entry's UID to another pod. */
 int entry_check_name(const struct entry *entry, const char *namespace, const char *name, struct error *err);
 
@@ -223,67 +270,10 @@ void ledger_plan_failed(struct ledger *ledger, const char *uid);
 struct entry *ledger_take_withdrawal(struct ledger *ledger, enum nomination *nomination);
 void ledger_withdrawal_failed(struct ledger *ledger, const char *uid, const char *version, enum nomination nomination);
 
-/* Victims (victims.c). */
-struct victims {
-    uint32_t node;
-    size_t count;
-    struct entry **pods;
-    int64_t top_priority, priority_sum;
-    struct placement placement; /* of the preemptor, once they have gone */
-};
-
-/* The cheapest pods of lower priority whose leaving lets the pod fit on the node, beside those that are leaving anyway
- * and those in `chosen` (keys of UIDs; or NULL). False if no choice would do. The entry must have a demand. */
-bool ledger_victims(struct ledger *ledger, struct entry *entry, uint32_t node, const struct key_map *chosen,
-                    int64_t now_ms, struct victims *out);
-/* By the highest priority among them, then their number, then the sum of their priorities. */
-bool victims_cheaper(const struct victims *a, const struct victims *b);
-void victims_free(struct victims *victims);
-#define AUTO_VICTIMS __attribute__((cleanup(victims_free))) struct victims
-void ledger_mark(struct ledger *ledger, const char *uid, enum mark mark, int64_t until_ms);
-
-/* Preemptors and their reservations (urgent.c). */
-/* Call after a filter call that passed no node, for a pod with a demand. */
-void ledger_refused(struct ledger *ledger, struct entry *entry, const struct decision *decision,
-                    const struct verdict *verdicts, int64_t now_ms);
-/* For a node of the scheduler's proposal that a budget ruled out. The scheduler does not ask again when that lifts. */
-void ledger_preemption_put_off(struct ledger *ledger, const char *uid, const char *node_name, int64_t now_ms);
-/* The most urgent pod that is due to look for victims, or NULL. The caller frees the list of nodes to look on. */
-struct entry *ledger_take_preemptor(struct ledger *ledger, int64_t now_ms, struct node_list *nodes);
-bool ledger_may_preempt(const struct entry *entry); /* accepts NULL */
-bool ledger_reserves_for(const struct entry *entry);
-/* Keeps the victims' room for the pod. The caller must record that on the pod, and report the reply or NULL. */
-void ledger_reserve(struct ledger *ledger, struct entry *entry, const struct victims *victims, int64_t now_ms);
-void ledger_reservation_written(struct ledger *ledger, const char *uid, struct pod *reply);
-
-enum review {
-    REVIEW_NONE_DUE,
-    REVIEW_NOTHING_TO_DO,
-    REVIEW_WAKE,  /* its room is free */
-    REVIEW_ERASE, /* the reservation has lapsed, and is ours to take off the pod */
-};
-enum review ledger_review_reservation(struct ledger *ledger, int64_t now_ms, struct entry **out);
-
-/* Borrowed cards (borrow.c). */
-struct loan_task {
-    enum loan_action {
-        LOAN_CREATE, /* a holder on the node */
-        LOAN_CLOSE,
-        LOAN_DELETE,
-        LOAN_REMOVE_SHARER,
-    } action;
-    struct entry *entry;
-};
-
-/* The nodes to look at. The caller frees the list, and asks each node for tasks until it has none. */
-struct node_list ledger_take_loans_due(struct ledger *ledger);
-bool ledger_loan_task(struct ledger *ledger, uint32_t node, int64_t now_ms, struct loan_task *task);
-void ledger_holder_refused(struct ledger *ledger, const char *node_name);
-
 /* Waiting (waiting.c). */
 void ledger_expire(struct ledger *ledger, int64_t now_ms);
 /* Checks one refused pod against the nodes that have gained room, and sets *fits if it should be woken.
  * False when there is none to check. */
-bool ledger_recheck(struct ledger *ledger, struct entry **fits);
+bool ledger_recheck(struct ledger *ledger, int64_t now_ms, struct entry **fits);
 /* For a wake-up that did not get through. */
 void ledger_wake_failed(struct ledger *ledger, const char *uid);

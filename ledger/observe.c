@@ -7,9 +7,12 @@ static void set_inventory(struct ledger *ledger, uint32_t node, struct inventory
 {
     const struct inventory *old = ledger->cluster.nodes[node].inventory;
     ledger->foreign_count += (inventory && inventory->foreign) - (old && old->foreign);
+    if (!old || !inventory || old->traits_key != inventory->traits_key)
+        ledger->sites[node].changed_epoch = ledger->changed_epoch = ++ledger->epoch;
     node_set_inventory(&ledger->cluster.nodes[node], inventory, &ledger->cluster.catalog);
     site_recount(ledger, node);
     site_vacated(ledger, node);
+    sites_sweep(ledger);
 }
 
 void ledger_node_seen(struct ledger *ledger, const char *name, struct inventory *inventory)
@@ -56,6 +59,7 @@ void ledger_pod_seen(struct ledger *ledger, struct pod *pod)
     /* News that a booked pod is unbound changes nothing, since it may be older than our Binding. */
     struct entry *entry = entry_update(ledger, pod);
     entry_seen(ledger, entry);
+    entry->watched_version = strtoull(pod->version, NULL, 10);
     plan_review(ledger, entry);
     if (*pod->node_name)
         entry_seen_bound(ledger, entry, pod);
@@ -66,11 +70,13 @@ void ledger_pod_gone(struct ledger *ledger, const char *uid)
     struct entry *entry = ledger_find(ledger, uid);
     if (entry)
         entry_remove(ledger, entry);
+    sites_sweep(ledger);
 }
 
 void ledger_pods_listing(struct ledger *ledger)
 {
     ledger->pod_list++;
+    ledger->listing_pods = true;
 }
 
 void ledger_pods_listed(struct ledger *ledger)
@@ -95,4 +101,5 @@ void ledger_pods_listed(struct ledger *ledger)
     for (size_t i = 0; i < gone_count; i++)
         entry_remove(ledger, gone[i]);
     free(gone);
+    ledger->listing_pods = ledger->loans.swept = false;
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "ledger/entry.h"
+#include "ledger/reservations.h"
 
 enum {
     OFFER_MS = 5000, /* after which a pod goes the ordinary way, so that changes to the nodes are noticed */
@@ -99,7 +100,7 @@ void ledger_plan_from(struct ledger *ledger, const struct entry *entry, const st
         return;
     struct past_offer *offer = offer_slot(plans, entry->demand->likeness);
     free(offer->offered.nodes);
-    *offer = (struct past_offer){entry->demand->likeness, now_ms + OFFER_MS, {NULL, decision->count}};
+    *offer = (struct past_offer){entry->demand->likeness, ledger->epoch, now_ms + OFFER_MS, {NULL, decision->count}};
     offer->offered.nodes = new_array(decision->count, sizeof *decision->nodes);
     memcpy(offer->offered.nodes, decision->nodes, decision->count * sizeof *decision->nodes);
     plans->scheduler_key = entry->demand->scheduler_key;
@@ -118,16 +119,17 @@ struct entry *ledger_plan_next(struct ledger *ledger, int64_t now_ms)
 {
     struct plans *plans = &ledger->plans;
     struct entry *entry = plans->count < plans->most && now_ms >= plans->paused_until_ms ? next_upcoming(plans) : NULL;
-    if (!entry || !entry->demand->likeness || entry->nomination != NOMINATION_NONE || !entry->version || entry->urgency)
+    if (!entry || !entry->demand->likeness || entry->nomination != NOMINATION_NONE || !entry->version ||
+        entry->reservation)
         return NULL;
     struct past_offer *offer = offer_slot(plans, entry->demand->likeness);
-    if (offer->likeness != entry->demand->likeness || offer->until_ms <= now_ms)
+    if (offer->likeness != entry->demand->likeness || offer->until_ms <= now_ms || offer->epoch < ledger->changed_epoch)
         return NULL;
 
     struct decision decision = {.count = offer->offered.count, .nodes = offer->offered.nodes};
     decision.costs = new_array(decision.count, sizeof *decision.costs);
     reservations_restore(ledger, now_ms);
-    entry_hold_best(ledger, entry, &decision, now_ms);
+    entry_hold_best(ledger, entry, &decision, NO_NODE, now_ms);
     free(decision.costs);
     if (entry->state != POD_HELD) {
         /* Nothing behind this pod may be planned before the scheduler has dealt with it. */

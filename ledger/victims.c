@@ -1,28 +1,48 @@
-/* Picks the cheapest pods whose leaving makes room on a real device. */
+#include "ledger/victims.h"
+
 #include <stdlib.h>
 
+#include "ledger/budgets.h"
 #include "ledger/entry.h"
 #include "scoring/model/scratch.h"
 
+enum {
+    DOOM_MS = 10000,    /* within which an evicted pod should be seen terminating */
+    OVERDUE_MS = 60000, /* past its grace period, after which a terminating pod is taken to be stuck */
+    FIRST_SPARE_MS = 5000,
+    MOST_SPARE_MS = 300000,
+};
+
 struct candidate {
     struct entry *entry;
+    struct known_budget *budget; /* or NULL */
     int64_t size;
     int crowd; /* the most pods on any device of its */
-    int64_t order[3];
+    bool goes;
+    int64_t order[4];
 };
 
 struct hunt {
+    struct victim_query *asked;
     struct query query;
     struct scratch staying; /* the node with only the pods that cannot be evicted */
     struct candidate *candidates;
     size_t count;
+    unsigned hindrances;
 };
 
-bool victims_cheaper(const struct victims *a, const struct victims *b)
+void loss_add(struct loss *loss, int32_t priority)
 {
-    if (a->top_priority != b->top_priority)
-        return a->top_priority < b->top_priority;
-    return a->count != b->count ? a->count < b->count : a->priority_sum < b->priority_sum;
+    loss->top_priority = MAX(loss->top_priority, priority);
+    loss->priority_sum += priority;
+    loss->count++;
+}
+
+bool loss_less(struct loss a, struct loss b)
+{
+    if (a.top_priority != b.top_priority)
+        return a.top_priority < b.top_priority;
+    return a.count != b.count ? a.count < b.count : a.priority_sum < b.priority_sum;
 }
 
 void victims_free(struct victims *victims)
@@ -44,11 +64,11 @@ static void measure(struct hunt *hunt, struct candidate *candidate)
     const struct booking *booking = &candidate->entry->booking;
     for (size_t at = 0; at < booking->claim_count; at++) {
         const struct claim *claim = &booking->claims[at];
-        int crowd = 0;
+        int crowd = claim->seats > 0;
         for (size_t i = 0; i < hunt->count && !claim->seats; i++)
             crowd += holds(hunt->candidates[i].entry, claim->key);
         candidate->crowd = MAX(candidate->crowd, crowd);
-        candidate->size += claim->seats + claim->load.memory_mib;
+        candidate->size += (int64_t)claim->seats * MAX_DEVICE_MIB + claim->load.memory_mib;
     }
 }
 
@@ -61,96 +81,221 @@ static int by_order(const void *first, const void *second)
     return strcmp(a->entry->uid, b->entry->uid);
 }
 
-/* With all candidates gone, lets each back in turn if the pod still fits. Keeps the result if it is the cheapest yet.
- */
-static void reprieve_in_order(struct hunt *hunt, struct victims *best)
+/* With all candidates gone, lets each back in turn if the pod still fits, and keeps the result if it is the cheapest
+ * yet. They come back by order[0], which the caller sets; then the most important first; then those of crowded cards,
+ * and small ones before large, so that few have to go. */
+static void let_back_in_order(struct hunt *hunt, struct victims *best)
 {
-    qsort(hunt->candidates, hunt->count, sizeof *hunt->candidates, by_order);
-    struct victims found = {.node = best->node, .top_priority = INT64_MIN};
+    if (hunt->count)
+        qsort(hunt->candidates, hunt->count, sizeof *hunt->candidates, by_order);
+    struct loss loss = NO_LOSS;
     struct scratch kept, trial;
+    struct placement placement;
     scratch_copy(&kept, &hunt->staying.node);
-    for (size_t i = 0; i < hunt->count; i++) {
-        struct entry *entry = hunt->candidates[i].entry;
+    for (struct candidate *each = hunt->candidates; each < hunt->candidates + hunt->count; each++) {
         scratch_copy(&trial, &kept.node);
-        scratch_book(&trial, entry->booking);
-        if (fit_place(&hunt->query, &trial.node, &found.placement)) {
+        scratch_book(&trial, each->entry->booking);
+        each->goes = !fit_place(&hunt->query, &trial.node, &placement);
+        if (!each->goes)
             scratch_copy(&kept, &trial.node);
-            continue;
-        }
-        *APPEND(found.pods, found.count) = entry;
-        found.top_priority = MAX(found.top_priority, entry->priority);
-        found.priority_sum += entry->priority;
-    }
-    bool better = fit_place(&hunt->query, &kept.node, &found.placement) && victims_cheaper(&found, best);
-    struct entry **dropped = better ? best->pods : found.pods;
-    if (better)
-        memcpy(best, &found, sizeof found);
-    free(dropped);
-}
-
-/* The first order finds the lowest priorities that will do. The others look for fewer pods: by giving up on crowded
- * cards first, and by clearing each device in turn. Small pods come back first, so that a few large ones leave. */
-static void try_orders(struct hunt *hunt, const struct node *node, struct victims *best)
-{
-    for (int round = -2; round < node->device_count && best->count != 0 && hunt->count; round++) {
-        uint64_t device_key = round < 0 ? 0 : node->unit_keys[node->devices[round].unit];
-        bool differs = round == -2;
-        for (struct candidate *each = hunt->candidates; each < hunt->candidates + hunt->count; each++) {
-            each->order[0] = round == -2 ? 0 : round == -1 ? -each->crowd : holds(each->entry, device_key);
-            each->order[1] = -(int64_t)each->entry->priority;
-            each->order[2] = each->size - (round == -2 ? (int64_t)each->crowd << 40 : 0);
-            differs |= each->order[0] != 0;
-        }
-        if (differs)
-            reprieve_in_order(hunt, best);
-    }
-}
-
-static bool is_leaving(const struct entry *other, const struct key_map *chosen, int64_t now_ms)
-{
-    return (other->state == POD_BOUND && other->terminating) || entry_is_marked(other, MARK_DOOMED, now_ms) ||
-           (chosen && key_map_find(chosen, other->key));
-}
-
-bool ledger_victims(struct ledger *ledger, struct entry *entry, uint32_t node, const struct key_map *chosen,
-                    int64_t now_ms, struct victims *out)
-{
-    *out = (struct victims){.node = node, .count = SIZE_MAX, .top_priority = INT64_MAX};
-    struct hunt hunt = {.query = ledger_query(ledger, entry)};
-    hunt.query.owner_key = 0;
-    scratch_copy(&hunt.staying, &ledger->cluster.nodes[node]);
-    /* Left to itself, gpupack takes only borrowed cards back for a plugin pod. The rest is the scheduler's job. */
-    bool only_sharers = !chosen && entry->demand->request.plugin_ask_count;
-    hunt.staying.node.reclaims_loans = entry->demand->request.plugin_ask_count;
-    node_clear(&hunt.staying.node);
-    for (struct entry *other = ledger->sites[node].pods; other; other = other->on_node.next) {
-        if (other == entry || is_leaving(other, chosen, now_ms) || entry_yields_to(other, entry))
-            continue;
-        if (other->state == POD_BOUND && other->priority < entry->priority && !other->booking.holder_key &&
-            (!only_sharers || (other->booking.claim_count && !other->booking.claims->seats)) &&
-            !entry_is_marked(other, MARK_SPARED, now_ms))
-            APPEND(hunt.candidates, hunt.count)->entry = other;
         else
-            scratch_book(&hunt.staying, other->booking);
+            loss_add(&loss, each->entry->priority);
+        if (!loss_less(loss, best->loss))
+            return;
     }
-    if (fit_place(&hunt.query, &hunt.staying.node, &out->placement)) {
-        if (!hunt.count)
-            *out = (struct victims){.node = node, .top_priority = INT64_MIN, .placement = out->placement};
-        for (size_t i = 0; i < hunt.count; i++)
-            measure(&hunt, &hunt.candidates[i]);
-        try_orders(&hunt, &ledger->cluster.nodes[node], out);
-    }
-    free(hunt.candidates);
-    return out->count != SIZE_MAX;
+    if (!loss_less(loss, best->loss) || !fit_place(&hunt->query, &kept.node, &placement))
+        return;
+    best->loss = loss;
+    best->placement = placement;
+    size_t count = 0;
+    for (int budgeted = 1; budgeted >= 0; budgeted--)
+        for (const struct candidate *each = hunt->candidates; each < hunt->candidates + hunt->count; each++)
+            if (each->goes && (each->budget != NULL) == budgeted)
+                best->pods[count++] = each->entry;
 }
 
-void ledger_mark(struct ledger *ledger, const char *uid, enum mark mark, int64_t until_ms)
+/* The best choice is a knapsack problem, so a few orders are tried. */
+static void try_orders(struct hunt *hunt, struct victims *best)
+{
+    struct candidate *first = hunt->candidates, *end = first + hunt->count;
+    const struct node *node = &hunt->staying.node;
+    /* By priority alone, which finds the lowest that will do. */
+    for (struct candidate *each = first; each < end; each++)
+        *each = (struct candidate){each->entry, each->budget, each->size, each->crowd,
+                                   .order = {0, -(int64_t)each->entry->priority, -each->crowd, each->size}};
+    let_back_in_order(hunt, best);
+    if (best->loss.count <= 1 || !hunt->count)
+        return;
+    /* Crowded cards first, which leaves the emptier ones to be cleared. */
+    for (struct candidate *each = first; each < end; each++) {
+        each->order[0] = -each->crowd;
+        each->order[2] = 0;
+    }
+    let_back_in_order(hunt, best);
+    /* The pods of each device last, so that only that one is cleared. */
+    for (size_t i = 0; i < node->device_count; i++) {
+        bool in_use = false;
+        for (struct candidate *each = first; each < end; each++) {
+            each->order[0] = holds(each->entry, node->unit_keys[node->devices[i].unit]);
+            in_use |= each->order[0];
+        }
+        if (in_use)
+            let_back_in_order(hunt, best);
+    }
+}
+
+bool victim_is_leaving(struct entry *entry, int64_t now_ms)
+{
+    struct as_victim *victim = &entry->as_victim;
+    if (entry->state != POD_BOUND)
+        return false;
+    if (!entry->terminating)
+        return now_ms < victim->doomed_until_ms;
+    if (!victim->stuck_ms)
+        victim->stuck_ms = now_ms + victim->grace_ms + OVERDUE_MS;
+    return now_ms < victim->stuck_ms;
+}
+
+static bool is_companion(const struct demand *demand, const struct entry *other)
+{
+    for (size_t i = 0; other->traits && i < demand->companion_count; i++)
+        if (selector_matches(&demand->companions[i], other->traits))
+            return true;
+    return false;
+}
+
+static void hinder(struct hunt *hunt, const struct known_budget *budget)
+{
+    hunt->hindrances |= HINDERED_BY_BUDGET | (budget_has_promises(budget, hunt->asked->now_ms) ? HINDERED_FOR_NOW : 0);
+}
+
+static bool may_evict(struct ledger *ledger, struct hunt *hunt, struct entry *other)
+{
+    const struct victim_query *asked = hunt->asked;
+    if (other->priority >= asked->preemptor->priority || !booking_has_device(&other->booking) ||
+        other->booking.holder_key || other->terminating || is_companion(asked->preemptor->demand, other) ||
+        (asked->bar && other->priority > asked->bar->top_priority))
+        return false;
+    if (other->state != POD_BOUND) {
+        hunt->hindrances |= HINDERED_FOR_NOW;
+        return false;
+    }
+    if (asked->now_ms < other->as_victim.spared.due_ms) {
+        hunt->hindrances |= HINDERED_BY_BUDGET | HINDERED_FOR_NOW;
+        return false;
+    }
+    const struct known_budget *budget = budget_of(ledger, other);
+    if (budget && budget_left(budget, asked->now_ms) <= 0) {
+        hinder(hunt, budget);
+        return false;
+    }
+    return true;
+}
+
+static bool is_chosen(const struct victim_query *asked, const struct entry *entry)
+{
+    return asked->chosen && key_map_find(asked->chosen, entry->key);
+}
+
+static void sort_out_pods(struct ledger *ledger, struct hunt *hunt)
+{
+    const struct victim_query *asked = hunt->asked;
+    scratch_copy(&hunt->staying, &ledger->cluster.nodes[asked->node]);
+    /* A fraction can use an open holder's card as it is. */
+    hunt->staying.node.reclaimable = LOAN_CLOSING | (hunt->query.request->plugin_ask_count ? LOAN_OPEN : 0);
+    node_clear(&hunt->staying.node);
+    for (struct entry *other = ledger->sites[asked->node].pods; other; other = other->on_node.next) {
+        if (other == asked->preemptor || victim_is_leaving(other, asked->now_ms) || is_chosen(asked, other) ||
+            entry_yields_to(other, asked->preemptor))
+            continue;
+        if (may_evict(ledger, hunt, other))
+            *APPEND(hunt->candidates, hunt->count) =
+                (struct candidate){.entry = other, .budget = budget_of(ledger, other)};
+        else
+            scratch_book(&hunt->staying, other->booking);
+    }
+}
+
+static bool is_picked(const struct victims *victims, const struct entry *entry)
+{
+    for (size_t i = 0; i < victims->loss.count; i++)
+        if (victims->pods[i] == entry)
+            return true;
+    return false;
+}
+
+static bool overdraws(struct ledger *ledger, const struct hunt *hunt, const struct victims *victims,
+                      const struct known_budget *budget)
+{
+    int drawn = 0;
+    for (struct entry *other = ledger->sites[hunt->asked->node].pods; other; other = other->on_node.next)
+        drawn += (is_picked(victims, other) || is_chosen(hunt->asked, other)) && budget_of(ledger, other) == budget;
+    return drawn > budget_left(budget, hunt->asked->now_ms);
+}
+
+/* If the victims are more than a budget allows, makes the smallest of those stay, and returns true. */
+static bool keep_one_over_budget(struct ledger *ledger, struct hunt *hunt, const struct victims *victims)
+{
+    struct candidate *kept = NULL;
+    for (struct candidate *each = hunt->candidates; each < hunt->candidates + hunt->count; each++)
+        if (each->budget && (!kept || each->size < kept->size) && is_picked(victims, each->entry) &&
+            overdraws(ledger, hunt, victims, each->budget))
+            kept = each;
+    if (!kept)
+        return false;
+    hinder(hunt, kept->budget);
+    scratch_book(&hunt->staying, kept->entry->booking);
+    *kept = hunt->candidates[--hunt->count];
+    return true;
+}
+
+/* Whether the pod would fit were every pod of lower priority gone. */
+static bool has_hope(struct ledger *ledger, struct hunt *hunt)
+{
+    const struct victim_query *asked = hunt->asked;
+    node_clear(&hunt->staying.node);
+    for (struct entry *other = ledger->sites[asked->node].pods; other; other = other->on_node.next)
+        if (other != asked->preemptor && !victim_is_leaving(other, asked->now_ms) && !is_chosen(asked, other) &&
+            (other->priority >= asked->preemptor->priority || other->booking.holder_key))
+            scratch_book(&hunt->staying, other->booking);
+    struct placement placement;
+    return fit_place(&hunt->query, &hunt->staying.node, &placement);
+}
+
+bool victims_find(struct ledger *ledger, struct victim_query *asked, struct victims *out)
+{
+    struct hunt hunt = {.asked = asked, .query = ledger_query(ledger, asked->preemptor)};
+    hunt.query = (struct query){.policy = &policy_best_fit, .request = hunt.query.request};
+    sort_out_pods(ledger, &hunt);
+    for (size_t i = 0; i < hunt.count; i++)
+        measure(&hunt, &hunt.candidates[i]);
+    out->pods = new_array(hunt.count, sizeof *out->pods);
+    struct loss bar = asked->bar ? *asked->bar : WORST_LOSS;
+    bool found;
+    do {
+        out->loss = bar;
+        if (fit_place(&hunt.query, &hunt.staying.node, &out->placement))
+            try_orders(&hunt, out);
+        found = loss_less(out->loss, bar);
+    } while (found && keep_one_over_budget(ledger, &hunt, out));
+    free(hunt.candidates);
+    if (!found && hunt.hindrances & ~asked->hindrances && has_hope(ledger, &hunt))
+        asked->hindrances |= hunt.hindrances;
+    return found;
+}
+
+void victim_doom(struct ledger *ledger, const char *uid, bool doomed, int64_t now_ms)
 {
     struct entry *entry = ledger_find(ledger, uid);
-    if (entry && entry->state == POD_BOUND) {
-        entry->mark = mark;
-        entry->deadline_ms = until_ms;
-    }
+    if (entry)
+        entry->as_victim.doomed_until_ms = doomed ? now_ms + DOOM_MS : 0;
+}
+
+void victim_spare(struct ledger *ledger, const char *uid, int64_t now_ms)
+{
+    struct entry *entry = ledger_find(ledger, uid);
+    if (entry)
+        backoff_extend(&entry->as_victim.spared, now_ms, FIRST_SPARE_MS, MOST_SPARE_MS);
 }
 
 bool entry_fits_without_yielders(struct ledger *ledger, struct entry *entry, uint32_t node)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "ledger/entry.h"
+#include "ledger/preemptors.h"
 
 enum {
     MAX_STRANGERS = 20000
@@ -20,6 +21,7 @@ void ledger_expire(struct ledger *ledger, int64_t now_ms)
         if (entry->state <= POD_HELD)
             entry_remove(ledger, entry);
     }
+    sites_sweep(ledger);
 }
 
 static void begin_round(struct ledger *ledger)
@@ -33,25 +35,29 @@ static void begin_round(struct ledger *ledger)
         entry_enqueue(ledger->refused, &ledger->rechecking);
 }
 
-static bool fits_new_room(struct ledger *ledger, struct entry *entry)
+static bool fits_new_room(struct ledger *ledger, struct entry *entry, int64_t now_ms)
 {
     if (!entry->demand || entry->terminating)
         return false;
     if (entry->owed_wake)
         return true;
     struct query query = ledger_query(ledger, entry);
-    for (size_t i = 0; i < ledger->being_rechecked.count; i++)
-        if (rank_node(&query, &ledger->cluster.nodes[ledger->being_rechecked.nodes[i]]) != NO_FIT)
+    for (size_t i = 0; i < ledger->being_rechecked.count; i++) {
+        uint32_t index = ledger->being_rechecked.nodes[i];
+        const struct node *node = &ledger->cluster.nodes[index];
+        if (node->inventory &&
+            (rank_node(&query, node) != NO_FIT || preemptor_gains_from(ledger, entry, index, now_ms)))
             return true;
+    }
     return false;
 }
 
-bool ledger_recheck(struct ledger *ledger, struct entry **fits)
+bool ledger_recheck(struct ledger *ledger, int64_t now_ms, struct entry **fits)
 {
     if (!ledger->rechecking && ledger->gained.count)
         begin_round(ledger);
     struct entry *entry = ledger->rechecking;
-    *fits = entry && fits_new_room(ledger, entry) ? entry : NULL;
+    *fits = entry && fits_new_room(ledger, entry, now_ms) ? entry : NULL;
     if (entry)
         entry_enqueue(entry, *fits ? NULL : &ledger->refused);
     return entry;
@@ -60,8 +66,6 @@ bool ledger_recheck(struct ledger *ledger, struct entry **fits)
 void ledger_wake_failed(struct ledger *ledger, const char *uid)
 {
     struct entry *entry = ledger_find(ledger, uid);
-    if (entry && entry->urgency)
-        entry->urgency->woken = false;
     if (entry && entry->state <= POD_RESERVED && !entry->queue)
         entry_enqueue(entry, &ledger->rechecking);
 }

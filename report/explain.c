@@ -192,6 +192,8 @@ static struct miss miss_on(const struct request *request, const struct node *nod
     case REFUSAL_GPU_FULL:
     case REFUSAL_TOO_SMALL:
     case REFUSAL_NOT_OFFERED:
+        if (request->extras[0].key && verdict.refusal == REFUSAL_NOT_OFFERED)
+            return (struct miss){0};
         return request->ask_count ? miss_of_devices(request, node) : miss_of_seats(request, node);
     default:
         return (struct miss){0};
@@ -240,6 +242,8 @@ static json_t *describe_miss(const struct request *request, struct miss miss)
         if (request->cpu_milli > node->free_cpu_milli)
             return explain_text("needs %g CPUs; %s has the GPU room, but only %g free",
                                 (double)request->cpu_milli / 1e3, node->name, (double)node->free_cpu_milli / 1e3);
+        if (request->memory_bytes <= node->free_memory_bytes)
+            return explain_text("%s has the GPU room, but no memory or pod slot left for a holder", node->name);
         return explain_text("needs %s of host memory; %s has the GPU room, but only %s free",
                             amount_of_mib(request->memory_bytes / MIB).text, node->name,
                             amount_of_mib(node->free_memory_bytes / MIB).text);

@@ -5,6 +5,7 @@
 static const char *const texts[REFUSAL_COUNT] = {
     [REFUSAL_NONE] = "fits",
     [REFUSAL_GPU_FULL] = "no GPU has enough room free (wait or ask for less)",
+    [REFUSAL_EXTRA_FULL] = "too little of an nvidia.com resource is free (wait or ask for less)",
     [REFUSAL_DRAINING] = "room is kept for this pod (wait for other pods to leave)",
     [REFUSAL_HOST_FULL] = "too little CPU or memory is free (wait or ask for less)",
     [REFUSAL_NOT_OFFERED] = "no device plugin offers that much of the nvidia.com resource (check its name and count)",

@@ -320,7 +320,7 @@ static void add_node_warnings(struct view *view)
     if (!node->inventory)
         conflict = "pods are bound to this node, but there is no such Node object";
     else if (node->lends && node->has_own_pods)
-        conflict = "a borrowed card has lost its holder, so the node takes no GPU pods until its sharers have gone";
+        conflict = "a borrowed card has lost its holder, so the node takes no GPU pods until it is borrowed again";
     else if (!node->lends && !node->own_closed && node->has_plugin_pods)
         conflict = "gpupack hands out nothing here until the pods that asked for nvidia.com resources have finished";
     else if (node->pool_count && node->has_own_pods)

@@ -87,7 +87,7 @@ def test_two_cards_are_refused_when_one_has_room(serve):
     gpupack = serve([managed_node("two", [card(), full]), managed_node("one"), booked_pod("p", "two", full, 16384)])
     filtered = gpupack.filter(pod("q", share("2Gi", gpus=2)), ["one", "two"])
     assert not filtered.get("NodeNames")
-    assert "needs 2 cards and only 1" in filtered["FailedNodes"]["two"]
+    assert "needs 2 cards and only 1" in filtered["FailedAndUnresolvableNodes"]["two"]
     assert "needs 2 cards and only 1" in filtered["FailedAndUnresolvableNodes"]["one"]
 
 

@@ -48,14 +48,15 @@ def test_filter_passes_only_nodes_that_were_offered(gpupack):
 
 
 @both_forms
-def test_refusal_separates_nodes_that_could_make_room_from_the_rest(gpupack, offer):
+def test_refusal_leaves_the_scheduler_no_node_to_try_preemption_on(gpupack, offer):
     filtered = gpupack.filter(pod("p", share("12Gi")), offer[1:])
     assert not filtered.get("NodeNames")
     assert not (filtered.get("Nodes") or {}).get("items")
-    assert set(filtered["FailedNodes"]) == {"half-full", "full"}
-    assert set(filtered["FailedAndUnresolvableNodes"]) == {"small", "no-gpus"}
+    assert filtered["FailedNodes"] == {}
+    reasons = filtered["FailedAndUnresolvableNodes"]
+    assert set(reasons) == {"half-full", "full", "small", "no-gpus"}
     # The scheduler groups equal reasons, and uses them as a printf format.
-    assert len(set(filtered["FailedNodes"].values())) == 1
+    assert reasons["half-full"] == reasons["full"] != reasons["small"]
     assert "%" not in "".join(refusals(filtered).values())
 
 

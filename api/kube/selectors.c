@@ -38,14 +38,6 @@ static bool labels_match(const json_t *labels, json_t *required, const json_t *e
     return match;
 }
 
-bool budget_covers(const json_t *budget, const json_t *pod)
-{
-    const json_t *selector = tree_get(budget, "spec", "selector"), *metadata = tree_get(pod, "metadata");
-    return selector && is(metadata, "namespace", tree_text(budget, "metadata", "namespace")) &&
-           labels_match(tree_get(metadata, "labels"), tree_get(selector, "matchLabels"),
-                        tree_get(selector, "matchExpressions"));
-}
-
 static bool is_tolerated(const json_t *taint, const json_t *tolerations)
 {
     for (size_t i = 0; i < json_array_size(tolerations); i++) {

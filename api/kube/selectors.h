@@ -3,8 +3,5 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-/* Whether a PodDisruptionBudget's selector takes in the pod. */
-bool budget_covers(const json_t *budget, const json_t *pod);
-
 /* Whether the pod's node selector, required node affinity and tolerations let it onto the node. */
 bool node_admits(const json_t *node, const json_t *pod);

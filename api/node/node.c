@@ -110,6 +110,20 @@ static void close_during_mig_change(struct inventory *inventory, json_t *labels)
         inventory->pools[i].closed = REFUSAL_MIG_CHANGING;
 }
 
+static uint64_t traits_key(const json_t *node)
+{
+    AUTO_BUFFER traits = {0};
+    buffer_add_text(&traits, tree_text(node, "metadata", "uid"));
+    tree_write(tree_get(node, "spec", "unschedulable"), &traits);
+    tree_write(tree_get(node, "spec", "taints"), &traits);
+    uint64_t key = key_of(traits.data);
+    const char *name;
+    json_t *labels = tree_get(node, "metadata", "labels"), *value;
+    json_object_foreach (labels, name, value)
+        key += XXH3_64bits_withSeed(name, strlen(name), key_of(tree_string_or_empty(value)));
+    return key;
+}
+
 struct inventory *node_decode(const json_t *node)
 {
     static const char *const our_labels[] = {MANAGED_LABEL, REPLICAS_LABEL, NULL};
@@ -124,6 +138,7 @@ struct inventory *node_decode(const json_t *node)
     for (size_t i = 0; i < json_array_size(taints); i++)
         inventory->discouraged |= strcmp(tree_text(json_array_get(taints, i), "effect"), "PreferNoSchedule") == 0;
     snprintf(inventory->uid, sizeof inventory->uid, "%.36s", tree_text(node, "metadata", "uid"));
+    inventory->traits_key = traits_key(node);
     inventory->ready = is_ready(node);
     warn_of_unknown_keys(inventory, reading.labels, "Label", our_labels);
     warn_of_unknown_keys(inventory, annotations, "Annotation", our_annotations);

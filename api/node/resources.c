@@ -90,11 +90,29 @@ static bool is_gpu_resource(const char *name)
     return rest && (strcmp(rest, "gpu") == 0 || strcmp(rest, "gpu" SHARED_SUFFIX) == 0 || after_prefix(rest, "mig-"));
 }
 
+static void read_extras(struct inventory *inventory, const json_t *status)
+{
+    const char *name;
+    json_t *amounts = tree_get(status, "allocatable") ?: tree_get(status, "capacity"), *value;
+    json_object_foreach (amounts, name, value) {
+        int64_t amount = after_prefix(name, NVIDIA) && !is_gpu_resource(name) ? read_host_amount(inventory, status, name, QUANTITY_WHOLE) : 0;
+        if (amount > 0 && inventory->extra_count == MAX_POOLS) {
+            inventory_warn(inventory, "Resources from %s on take no pods: a node may have at most %d other " NVIDIA " resources.", quotable(name), MAX_POOLS);
+            return;
+        }
+        if (amount > 0)
+            *APPEND(inventory->extras, inventory->extra_count) = (struct extra){key_of(name), amount};
+    }
+}
+
 void resources_read(struct node_reading *reading, const json_t *status)
 {
     struct inventory *inventory = reading->inventory;
     inventory->cpu_milli = read_host_amount(inventory, status, "cpu", QUANTITY_MILLI);
     inventory->memory_bytes = read_host_amount(inventory, status, "memory", QUANTITY_ROUNDED_UP);
+    int64_t pod_slots = read_host_amount(inventory, status, "pods", QUANTITY_WHOLE);
+    inventory->pod_slots = MAX(pod_slots, 0);
+    read_extras(inventory, status);
     kind_for(reading, NVIDIA "gpu", strlen(NVIDIA "gpu"));
 
     json_t *capacity = tree_get(status, "capacity"), *allocatable = tree_get(status, "allocatable"), *value;

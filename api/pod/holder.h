@@ -1,6 +1,7 @@
 /* api/pod/holder.h: the pod that takes a card from the device plugin, so that others can share it. */
 #pragma once
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct holder_settings {
@@ -8,5 +9,10 @@ struct holder_settings {
     const char *priority_class; /* or NULL */
 };
 
-/* The kubelet tells pods apart only by name, so the serial number must never repeat. The caller owns the pod. */
-json_t *holder_encode(const struct holder_settings *settings, const char *node, const char *node_uid, uint64_t serial);
+/* The kubelet tells pods apart only by name, so the serial number must never repeat. Unless it is `sized`, it names no
+ * CPU or memory, which leaves those to the namespace's LimitRange. The caller owns the pod. */
+json_t *holder_encode(const struct holder_settings *settings, const char *node, const char *node_uid, uint64_t serial,
+                      bool sized);
+
+/* Whether the pod has a holder's name and owner. */
+bool holder_recognise(const json_t *pod);

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/kube/budget.h"
+#include "api/pod/holder.h"
 #include "api/pod/keys.h"
 #include "api/pod/record.h"
 #include "api/pod/resources.h"
@@ -20,6 +22,9 @@ void demand_destroy(struct demand *demand)
         return;
     for (size_t i = 0; i < demand->request.ask_count; i++)
         free(demand->containers[i]);
+    for (size_t i = 0; i < demand->companion_count; i++)
+        selector_free(&demand->companions[i]);
+    free(demand->companions);
     free(demand->models);
     json_decref(demand->plugin_record);
     free(demand);
@@ -162,6 +167,7 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
         .nominated_node = "",
         .reserved_node = "",
         .priority = json_integer_value(tree_get(tree, "spec", "priority")),
+        .grace_ms = 1000 * MIN(json_integer_value(tree_get(metadata, "deletionGracePeriodSeconds")), INT32_MAX),
         .finished = strcmp(phase, "Succeeded") == 0 || strcmp(phase, "Failed") == 0,
         .terminating = tree_get(metadata, "deletionTimestamp"),
     };
@@ -182,9 +188,12 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
     if (*out->node_name ? !out->booking.unreadable : read_demand(tree, origin, demand, &out->problem) == 0)
         out->demand = demand;
     if (*out->node_name && tree_get(metadata, "labels", LABEL_HOLDER) && out->booking.claim_count) {
+        out->made_as_holder = holder_recognise(tree);
         out->booking.holder_key = pod_name_key(out->namespace, out->name);
         out->booking.closing = out->terminating || tree_get(metadata, "annotations", ANNOTATION_CLOSING);
     }
+    if (request_wants_device(&demand->request))
+        out->traits = traits_decode(tree);
     out->owner_key = out->booking.owner_key = read_owner(metadata, demand);
     if (!out->demand)
         demand_destroy(demand);
@@ -194,5 +203,6 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
 void pod_free(struct pod *pod)
 {
     demand_destroy(pod->demand);
-    free(pod->booking.claims);
+    free(pod->traits);
+    booking_free(&pod->booking);
 }

@@ -3,7 +3,15 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "scoring/model/budget.h"
 #include "scoring/model/node.h"
+
+/* How far away another pod can be, and still make kube-scheduler refuse this one. */
+enum reach {
+    REACH_NONE, /* apart from CPU, memory and devices, which gpupack counts too */
+    REACH_NODE,
+    REACH_CLUSTER,
+};
 
 /* What it takes to place a pod and to write its record. */
 struct demand {
@@ -15,7 +23,10 @@ struct demand {
     uint64_t likeness; /* equal for pods to which kube-scheduler would offer the same nodes; 0 if that can vary */
     bool spread, may_preempt;
     bool minds_other_pods; /* the nodes that suit it depend on them */
-    bool has_preferences;  /* soft ones, which kube-scheduler scores */
+    enum reach reach;
+    size_t companion_count;
+    struct selector *companions; /* the pods that it must run near */
+    bool has_preferences;        /* soft ones, which kube-scheduler scores */
 };
 
 void demand_destroy(struct demand *demand); /* accepts NULL */
@@ -32,11 +43,14 @@ struct pod {
     const char *uid, *namespace, *name, *version, *node_name;
     uint64_t owner_key;
     int32_t priority;
+    int64_t grace_ms; /* that a terminating pod has been given */
     bool finished, terminating;
+    bool made_as_holder;       /* it has more marks of one than the label */
     bool gated, unschedulable; /* either way kube-scheduler does not have it in its active queue */
     enum nomination nomination;
     const char *nominated_node, *reserved_node; /* for a pod that is not bound */
     struct demand *demand;                      /* NULL if it is invalid */
+    struct traits *traits;                      /* only for a pod with devices */
     struct booking booking;                     /* for a bound pod */
     struct error problem;                       /* why it is invalid, or its booking unreadable */
     char made_up_uid[2 * 256];

@@ -9,7 +9,7 @@
 /* The running totals of one pod. */
 struct totals {
     struct demand *demand;
-    struct peak cpu, memory, seats[MAX_PLUGIN_ASKS];
+    struct peak cpu, memory, seats[MAX_PLUGIN_ASKS], extras[MAX_EXTRAS];
     size_t grants;
 };
 
@@ -65,6 +65,19 @@ static bool is_plugin_resource(const char *name)
     return rest && (strcmp(rest, "gpu") == 0 || strcmp(rest, "gpu.shared") == 0 || after_prefix(rest, "mig-"));
 }
 
+static int add_extra(struct totals *totals, enum phase phase, const char *resource, int64_t amount, struct error *err)
+{
+    struct extra *extras = totals->demand->request.extras;
+    size_t at = 0;
+    while (at < MAX_EXTRAS && extras[at].key && extras[at].key != key_of(resource))
+        at++;
+    if (at == MAX_EXTRAS)
+        return error_set(err, "a pod may ask for at most %d other " NVIDIA_PREFIX " resources", MAX_EXTRAS);
+    peak_add(&totals->extras[at], phase, amount);
+    extras[at] = (struct extra){key_of(resource), totals->extras[at].most};
+    return 0;
+}
+
 static int add_seats(struct totals *totals, const json_t *container, enum phase phase, const char *resource,
                      const json_t *value, struct error *err)
 {
@@ -74,6 +87,8 @@ static int add_seats(struct totals *totals, const json_t *container, enum phase 
         return -1;
     if (!seats)
         return 0;
+    if (!is_plugin_resource(resource))
+        return add_extra(totals, phase, resource, seats, err);
     size_t at = 0;
     while (at < demand->request.plugin_ask_count && demand->request.plugin_asks[at].resource_key != key_of(resource))
         at++;
@@ -166,7 +181,7 @@ static int read_container(struct totals *totals, const json_t *container, enum p
         json_object_foreach (list, name, value) {
             if (i > 0 && tree_get(resources, "requests", name))
                 continue;
-            if ((is_plugin_resource(name) && add_seats(totals, container, phase, name, value, err) < 0) ||
+            if ((after_prefix(name, NVIDIA_PREFIX) && add_seats(totals, container, phase, name, value, err) < 0) ||
                 (after_prefix(name, GPUPACK_PREFIX) && read_own(name, value, &written, err) < 0))
                 return error_wrap(err, "%.100s", name);
         }

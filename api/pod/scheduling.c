@@ -1,5 +1,6 @@
 #include "api/pod/scheduling.h"
 
+#include "api/kube/budget.h"
 #include "api/pod/keys.h"
 #include "api/pod/resources.h"
 #include "base/json/tree.h"
@@ -35,18 +36,68 @@ static uint8_t read_tolerances(const json_t *spec)
     return tolerances;
 }
 
+static bool has_host_port(const json_t *container)
+{
+    for (size_t port = 0; port < json_array_size(tree_get(container, "ports")); port++)
+        if (tree_get(json_array_get(tree_get(container, "ports"), port), "hostPort"))
+            return true;
+    return false;
+}
+
 /* Whether the nodes that suit the pod depend on where other pods go. */
 static bool minds_other_pods(const json_t *pod)
 {
     const json_t *spec = tree_get(pod, "spec"), *container;
     enum phase phase;
     for (size_t i = 0; (container = pod_container(pod, i, &phase)); i++)
-        for (size_t port = 0; port < json_array_size(tree_get(container, "ports")); port++)
-            if (tree_get(json_array_get(tree_get(container, "ports"), port), "hostPort"))
-                return true;
+        if (has_host_port(container))
+            return true;
     return tree_get(spec, "affinity", "podAffinity") || tree_get(spec, "affinity", "podAntiAffinity") ||
            json_array_size(tree_get(spec, "topologySpreadConstraints")) ||
            json_array_size(tree_get(spec, "resourceClaims"));
+}
+
+static bool asks_for_uncounted(const json_t *container)
+{
+    const char *name;
+    json_t *requests = tree_get(container, "resources", "requests"), *amount;
+    json_object_foreach (requests, name, amount)
+        if (strcmp(name, "cpu") != 0 && strcmp(name, "memory") != 0 && !after_prefix(name, NVIDIA_PREFIX) &&
+            !after_prefix(name, GPUPACK_PREFIX))
+            return true;
+    return false;
+}
+
+static enum reach reach_of_terms(const json_t *terms)
+{
+    enum reach reach = REACH_NONE;
+    size_t i;
+    json_t *term;
+    json_array_foreach (terms, i, term) {
+        bool per_node = strcmp(tree_text(term, "topologyKey"), "kubernetes.io/hostname") == 0;
+        if (strcmp(tree_text(term, "whenUnsatisfiable"), "ScheduleAnyway") != 0)
+            reach = MAX(reach, per_node ? REACH_NODE : REACH_CLUSTER);
+    }
+    return reach;
+}
+
+static void read_company(const json_t *pod, struct demand *demand)
+{
+    static const char required[] = "requiredDuringSchedulingIgnoredDuringExecution";
+    const json_t *spec = tree_get(pod, "spec"), *container;
+    enum reach apart = reach_of_terms(tree_get(spec, "affinity", "podAntiAffinity", required));
+    enum reach spread = reach_of_terms(tree_get(spec, "topologySpreadConstraints"));
+    demand->reach = MAX(apart, spread);
+    enum phase phase;
+    for (size_t i = 0; !demand->reach && (container = pod_container(pod, i, &phase)); i++)
+        if (has_host_port(container) || asks_for_uncounted(container) || tree_get(spec, "resourceClaims"))
+            demand->reach = REACH_NODE;
+    size_t i;
+    json_t *term;
+    json_array_foreach (tree_get(spec, "affinity", "podAffinity", required), i, term) {
+        *APPEND(demand->companions, demand->companion_count) = selector_decode(tree_get(term, "labelSelector"));
+        demand->reach = REACH_CLUSTER;
+    }
 }
 
 static uint64_t likeness(const json_t *pod, const struct demand *demand)
@@ -77,6 +128,7 @@ void scheduling_read_demand(const json_t *pod, struct demand *demand)
     demand->may_preempt = strcmp(tree_text(pod, "spec", "preemptionPolicy"), "Never") != 0;
     demand->scheduler_key = key_of(tree_text(pod, "spec", "schedulerName"));
     demand->minds_other_pods = minds_other_pods(pod);
+    read_company(pod, demand);
     demand->likeness = likeness(pod, demand);
 }
 

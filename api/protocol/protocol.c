@@ -196,14 +196,14 @@ static void add_failure(struct buffer *out, struct span name, const struct buffe
     buffer_add(out, quoted_reason->data, quoted_reason->length);
 }
 
-static void add_failures(const struct offer *offer, const struct verdict *verdicts, bool about_room, struct buffer *out)
+static void add_failures(const struct offer *offer, const struct verdict *verdicts, bool draining, struct buffer *out)
 {
     struct verdict worded[REFUSAL_COUNT] = {0};
     struct buffer quoted[REFUSAL_COUNT] = {0};
-    buffer_add_text(out, about_room ? ",\"FailedNodes\":{" : ",\"FailedAndUnresolvableNodes\":{");
+    buffer_add_text(out, draining ? ",\"FailedNodes\":{" : ",\"FailedAndUnresolvableNodes\":{");
     for (size_t i = 0; i < offer->count; i++) {
         enum refusal refusal = verdicts[i].refusal;
-        if (refusal_is_about_room(refusal) != about_room)
+        if ((refusal == REFUSAL_DRAINING) != draining)
             continue;
         if (!quoted[refusal].length || memcmp(&worded[refusal], &verdicts[i], sizeof *worded) != 0) {
             worded[refusal] = verdicts[i];
@@ -217,6 +217,9 @@ static void add_failures(const struct offer *offer, const struct verdict *verdic
         buffer_free(&quoted[i]);
 }
 
+/* kube-scheduler can find no victims on a node that only we refuse. If it tried, it would list those nodes on the pod
+ * in a new order each time, and each such write queues the pod again. A node where victims are leaving is the
+ * exception: were that unresolvable, the scheduler would stop waiting for them and pick more. */
 void filter_reply_refusing(const struct offer *offer, const struct verdict *verdicts, struct buffer *out)
 {
     add_passing(offer, NULL, out);

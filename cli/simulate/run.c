@@ -22,6 +22,7 @@ static struct inventory *copy_inventory(const struct inventory *original)
     copy->cards = copy_array(original->cards, original->card_count, sizeof *copy->cards);
     copy->units = copy_array(original->units, original->unit_count, sizeof *copy->units);
     copy->pools = copy_array(original->pools, original->pool_count, sizeof *copy->pools);
+    copy->extras = copy_array(original->extras, original->extra_count, sizeof *copy->extras);
     copy->warnings = NULL;
     copy->warning_count = 0;
     return copy;
@@ -34,6 +35,8 @@ static struct demand *copy_demand(const struct demand *original)
     copy->models = copy_text(original->models);
     for (size_t i = 0; i < original->request.ask_count; i++)
         copy->containers[i] = copy_text(original->containers[i]);
+    copy->companions = NULL;
+    copy->companion_count = 0;
     copy->plugin_record = NULL; /* no record is written */
     return copy;
 }

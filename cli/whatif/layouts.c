@@ -76,6 +76,8 @@ static struct inventory *recut_inventory(const struct inventory *old, const stru
     inventory->own_closed = old->own_closed;
     for (size_t i = 0; i < old->pool_count; i++)
         *APPEND(inventory->pools, inventory->pool_count) = old->pools[i];
+    for (size_t i = 0; i < old->extra_count; i++)
+        *APPEND(inventory->extras, inventory->extra_count) = old->extras[i];
     int pool = old->pool_count ? pool_for(inventory, &recut->profile) : POOL_OWN;
     for (size_t card = 0; card < old->card_count; card++) {
         *APPEND(inventory->cards, inventory->card_count) = old->cards[card];
@@ -111,7 +113,7 @@ static int64_t count_fitting(const struct misfit *misfit, const struct recut *re
          count++) {
         struct booking booking = fit_booking(misfit->request, &node, &placement);
         node_book(&node, &booking);
-        free(booking.claims);
+        booking_free(&booking);
     }
     node_free(&node);
     return count;

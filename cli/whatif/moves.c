@@ -130,7 +130,7 @@ static bool rehouse(struct search *search, size_t next, const struct overlay *ea
         done = rehouse(search, next + 1, &overlay);
         if (done)
             json_array_insert_new(search->moves, 0, show_move(mover, node, &booking));
-        free(booking.claims);
+        booking_free(&booking);
     }
     return done;
 }
@@ -153,7 +153,7 @@ static bool try_chosen(struct search *search)
         return false;
     struct booking booking = fit_booking(search->misfit->request, &overlay.scratch.node, &placement);
     scratch_book(&overlay.scratch, booking);
-    free(booking.claims);
+    booking_free(&booking);
     return rehouse(search, 0, &overlay);
 }
 

@@ -1,12 +1,14 @@
 /* Starts and ends holder pods, as the ledger decides. */
+#include "ledger/borrow.h"
+
 #include <microhttpd.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include "api/pod/holder.h"
 #include "api/pod/keys.h"
 #include "base/clock.h"
+#include "base/json/tree.h"
 #include "base/log.h"
 #include "extender/controllers/controllers.h"
 #include "extender/controllers/eviction.h"
@@ -20,93 +22,104 @@ static int call_on_holders(struct service *service, const char *method, const ch
     return kube_call(service->kube, &(struct kube_call){method, path.data, body, CALL_MS}, NULL, err);
 }
 
-static void create_holder(struct service *service, const char *node, const char *node_uid)
+static int post_holder(struct service *service, const struct loan_task *task, bool sized, struct error *err)
 {
     uint64_t serial = 0;
     if (getrandom(&serial, sizeof serial, 0) < 0)
         abort();
-    json_auto_t *pod = holder_encode(&service->holders, node, node_uid, serial);
-    struct error err;
-    int status = call_on_holders(service, "POST", "", pod, &err);
+    json_auto_t *pod = holder_encode(&service->holders, task->node, task->node_uid, serial, sized);
+    return call_on_holders(service, "POST", "", pod, err);
+}
+
+static void create_holder(struct service *service, const struct loan_task *task)
+{
+    struct error err, unused;
+    int status = post_holder(service, task, true, &err);
+    /* A LimitRange may forbid amounts so small, and then supplies its own. */
+    if (status == MHD_HTTP_FORBIDDEN)
+        status = post_holder(service, task, false, &unused);
     if (status / 100 == 2) {
-        log_info("borrowing a card", "node", node);
+        log_info("borrowing a card", "node", task->node);
         return;
     }
-    log_warn("holder not created", "node", node, "error", err.text);
+    log_warn("holder not created", "node", task->node, "error", err.text);
     LOCK(service);
     if (status != KUBE_NO_REPLY)
-        ledger_holder_refused(service->ledger, node);
+        borrow_holder_refused(service->ledger, task->node);
 }
 
-static void act_on_pod(struct service *service, enum loan_action action, const struct pod_ref *ref)
+/* Returns whether it did that to this very pod. */
+static bool act_on_pod(struct service *service, const struct pod_ref *ref, bool close)
 {
-    json_auto_t *body = action == LOAN_CLOSE ? json_pack("{s:{s:s, s:{s:s}}}", "metadata", "uid", ref->uid,
-                                                         "annotations", ANNOTATION_CLOSING, "true")
-                                             : json_pack("{s:{s:s}}", "preconditions", "uid", ref->uid);
+    json_auto_t *body =
+        close ? json_pack("{s:{s:s, s:{s:s}}}", "metadata", "uid", ref->uid, "annotations", ANNOTATION_CLOSING, "true")
+              : json_pack("{s:{s:s}}", "preconditions", "uid", ref->uid);
     struct error err;
-    int status =
-        pod_call(service, ref, action == LOAN_CLOSE ? "PATCH" : "DELETE", "", body, clock_ms() + CALL_MS, NULL, &err);
-    if (status / 100 != 2 && status != MHD_HTTP_NOT_FOUND) {
+    int status = pod_call(service, ref, close ? "PATCH" : "DELETE", "", body, clock_ms() + CALL_MS, NULL, &err);
+    if (status / 100 != 2 && status != MHD_HTTP_NOT_FOUND)
         log_warn("borrowed card not given up", "namespace", ref->namespace, "pod", ref->name, "error", err.text);
-    } else if (action == LOAN_REMOVE_SHARER && status != MHD_HTTP_NOT_FOUND) {
-        log_warn("pod removed, since its card's holder was lost", "namespace", ref->namespace, "pod", ref->name);
-        pod_event(service, ref, "Warning", "CardLost",
-                  "Deleted because the pod that held its GPU was lost, so the device plugin can give that GPU to "
-                  "another pod");
-    }
+    return status / 100 == 2;
 }
 
-static bool do_task(struct service *service, uint32_t node)
+static bool rival_has_card(struct service *service, const struct loan_task *task)
 {
-    struct loan_task task;
-    struct pod_ref ref;
-    json_auto_t *where = NULL;
-    {
-        LOCK(service);
-        if (!ledger_loan_task(service->ledger, node, clock_ms(), &task))
-            return false;
-        const struct node *lender = &service->ledger->cluster.nodes[node];
-        if (task.entry)
-            ref = pod_ref_of(task.entry);
-        else
-            where = json_pack("[s, s]", lender->name, lender->inventory->uid);
-    }
-    /* Checked after the ledger was read: a later leader's list then shows all that this decision rests on. */
-    if (!leader_term(service))
-        return true;
-    if (task.entry)
-        act_on_pod(service, task.action, &ref);
-    else
-        create_holder(service, json_string_value(json_array_get(where, 0)),
-                      json_string_value(json_array_get(where, 1)));
-    return true;
+    struct inventory *node = node_fetch(service, task->node);
+    bool reported = false;
+    for (size_t unit = 0; node && unit < node->unit_count; unit++)
+        reported |= strcmp(node->units[unit].uuid, task->card) == 0 &&
+                    inventory_gives(node, unit, pod_name_key(task->rival.namespace, task->rival.name));
+    inventory_destroy(node);
+    if (!reported)
+        return false;
+    json_auto_t *reply = NULL;
+    AUTO_POD rival = {0};
+    struct error unused;
+    pod_call(service, &task->rival, "GET", "", NULL, clock_ms() + CALL_MS, &reply, &unused);
+    return reply && pod_decode(reply, POD_FROM_CLUSTER, &rival, &unused) == 0 &&
+           strcmp(rival.uid, task->rival.uid) == 0 && !rival.finished && !rival.terminating;
+}
+
+static void remove_sharer(struct service *service, const struct loan_task *task)
+{
+    if (!rival_has_card(service, task) || !act_on_pod(service, &task->pod, false))
+        return;
+    log_warn("pod removed, since another has its card", "namespace", task->pod.namespace, "pod", task->pod.name);
+    pod_event(service, &task->pod, "Warning", "CardLost",
+              "Deleted because the pod that held its GPU was lost, and the device plugin has given that GPU to another "
+              "pod");
 }
 
 /* The watch does not show pods that have ended, so they are deleted by label. */
-static bool sweep_ended_holders(struct service *service)
+static void sweep_ended_holders(struct service *service)
 {
     struct error err;
     const char *query = "?labelSelector=" LABEL_HOLDER
                         "&fieldSelector=status.phase!=Pending,status.phase!=Running,status.phase!=Unknown";
-    bool swept = call_on_holders(service, "DELETE", query, NULL, &err) / 100 == 2;
-    if (!swept && !service->stopping)
-        log_warn("ended holders not deleted", "error", err.text);
-    return swept;
+    if (call_on_holders(service, "DELETE", query, NULL, &err) / 100 == 2 || service->stopping)
+        return;
+    log_warn("ended holders not deleted", "error", err.text);
+    LOCK(service);
+    borrow_sweep_failed(service->ledger, clock_ms());
 }
 
 enum step borrow_step(struct service *service)
 {
-    struct node_list due;
-    bool sweep_due;
+    uint64_t term = leader_term(service);
+    struct loan_task task;
     {
         LOCK(service);
-        due = ledger_take_loans_due(service->ledger);
-        sweep_due = service->ledger->holders_failed;
-        service->ledger->holders_failed = false;
+        borrow_take_task(service->ledger, clock_ms(), &task);
     }
-    for (size_t i = 0; i < due.count; i++)
-        while (do_task(service, due.nodes[i]))
-            continue;
-    free(due.nodes);
-    return !sweep_due || sweep_ended_holders(service) ? STEP_IDLE : STEP_FAULT;
+    /* Checked after the ledger was read: a later leader's list then shows all that this decision rests on. */
+    if (task.action == LOAN_NONE_DUE || !term || leader_term(service) != term)
+        return STEP_IDLE;
+    if (task.action == LOAN_CREATE)
+        create_holder(service, &task);
+    else if (task.action == LOAN_CLOSE || task.action == LOAN_DELETE)
+        act_on_pod(service, &task.pod, task.action == LOAN_CLOSE);
+    else if (task.action == LOAN_REMOVE_SHARER)
+        remove_sharer(service, &task);
+    else if (task.action == LOAN_SWEEP)
+        sweep_ended_holders(service);
+    return STEP_DONE;
 }

@@ -1,106 +1,97 @@
 #include "extender/controllers/eviction.h"
 
 #include <microhttpd.h>
-#include <stdlib.h>
 
-#include "api/kube/selectors.h"
+#include "api/kube/budget.h"
+#include "api/kube/transport.h"
+#include "api/node/node.h"
 #include "base/clock.h"
 #include "base/json/tree.h"
 #include "base/log.h"
 
 enum {
-    SPARE_MS = 9000, /* just under the time after which a preemptor tries again */
-    EVENT_MS = 2000,
+    WATCH_POLL_MS = 5
 };
 
-struct pod_refs victim_refs(const struct victims *victims)
+void search_run(struct service *service, struct search *search)
 {
-    struct pod_refs refs = {new_array(victims->count, sizeof *refs.each), victims->count};
-    for (size_t i = 0; i < victims->count; i++)
-        refs.each[i] = pod_ref_of(victims->pods[i]);
-    return refs;
+    for (bool more = true; more;) {
+        LOCK(service);
+        more = search_advance(service->ledger, search, clock_ms());
+    }
 }
 
-int pod_evict(struct service *service, const struct pod_ref *ref, bool dry_run, int64_t deadline_ms, struct error *err)
+bool pod_evict(struct service *service, const struct pod_ref *ref, bool dry_run, int64_t deadline_ms)
 {
     json_auto_t *body =
         json_pack("{s:s, s:s, s:{s:s, s:s}, s:{s:{s:s}}}", "apiVersion", "policy/v1", "kind", "Eviction", "metadata",
                   "name", ref->name, "namespace", ref->namespace, "deleteOptions", "preconditions", "uid", ref->uid);
-    int status =
-        pod_call(service, ref, "POST", dry_run ? "/eviction?dryRun=All" : "/eviction", body, deadline_ms, NULL, err);
-    return status / 100 == 2 || status == MHD_HTTP_NOT_FOUND ? 0 : -1;
-}
-
-/* The namespace's budgets, fetched once into the cache. NULL on a fault. */
-static json_t *budgets_of(struct service *service, const char *namespace, json_t *cache, int64_t deadline_ms,
-                          struct error *err)
-{
-    if (!tree_get(cache, namespace)) {
-        AUTO_BUFFER path = {0};
-        buffer_printf(&path, "/apis/policy/v1/namespaces/%s/poddisruptionbudgets", namespace);
-        json_t *list = NULL;
-        kube_call(service->kube, &(struct kube_call){"GET", path.data, NULL, MAX(deadline_ms - clock_ms(), 1)}, &list,
-                  err);
-        json_object_set_new(cache, namespace, list);
-    }
-    return tree_get(cache, namespace);
-}
-
-/* A dry run judges each pod alone, so pods that share a budget are counted against it here. */
-static int charge_budgets(struct service *service, const struct pod_ref *ref, json_t *cache, int64_t deadline_ms,
-                          struct error *err)
-{
-    json_t *list = budgets_of(service, ref->namespace, cache, deadline_ms, err), *budget;
-    if (!list || !json_array_size(tree_get(list, "items")))
-        return list ? 0 : -1;
-    json_auto_t *pod = NULL;
-    int status = pod_call(service, ref, "GET", "", NULL, deadline_ms, &pod, err);
-    if (!pod)
-        return status == MHD_HTTP_NOT_FOUND ? 0 : -1;
-    size_t i;
-    json_array_foreach (tree_get(list, "items"), i, budget) {
-        if (!budget_covers(budget, pod) || strcmp(tree_text(pod, "status", "phase"), "Pending") == 0)
-            continue;
-        json_int_t charged = json_integer_value(tree_get(budget, "charged"));
-        if (charged > 0 && charged >= json_integer_value(tree_get(budget, "status", "disruptionsAllowed")))
-            return error_set(err, "budget %s allows too few disruptions", tree_text(budget, "metadata", "name"));
-        json_object_set_new(budget, "charged", json_integer(charged + 1));
-    }
-    return 0;
-}
-
-bool evictions_allowed(struct service *service, struct pod_refs pods, int64_t deadline_ms)
-{
-    json_auto_t *budgets = json_object();
-    bool allowed = true;
-    for (size_t i = 0; i < pods.count && service->kube; i++) {
-        const struct pod_ref *ref = &pods.each[i];
-        struct error err;
-        if (pod_evict(service, ref, true, deadline_ms, &err) == 0 &&
-            (pods.count == 1 || charge_budgets(service, ref, budgets, deadline_ms, &err) == 0))
-            continue;
-        log_info("pod spared", "namespace", ref->namespace, "pod", ref->name, "reason", err.text);
-        allowed = false;
-        LOCK(service);
-        ledger_mark(service->ledger, ref->uid, MARK_SPARED, clock_ms() + SPARE_MS);
-    }
-    return allowed;
-}
-
-void pod_event(struct service *service, const struct pod_ref *ref, const char *type, const char *reason,
-               const char *message)
-{
-    char now[32];
-    struct tm utc;
-    strftime(now, sizeof now, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &utc));
-    json_auto_t *event =
-        json_pack("{s:{s:s}, s:{s:s, s:s, s:s, s:s, s:s}, s:s, s:s, s:s, s:{s:s}, s:s, s:s, s:i}", "metadata",
-                  "generateName", "gpupack-", "involvedObject", "apiVersion", "v1", "kind", "Pod", "namespace",
-                  ref->namespace, "name", ref->name, "uid", ref->uid, "type", type, "reason", reason, "message",
-                  message, "source", "component", "gpupack", "firstTimestamp", now, "lastTimestamp", now, "count", 1);
-    AUTO_BUFFER path = {0};
-    buffer_printf(&path, "/api/v1/namespaces/%s/events", ref->namespace);
     struct error err;
-    if (kube_call(service->kube, &(struct kube_call){"POST", path.data, event, EVENT_MS}, NULL, &err) / 100 != 2)
-        log_warn("event not recorded", "namespace", ref->namespace, "pod", ref->name, "error", err.text);
+    int status =
+        pod_call(service, ref, "POST", dry_run ? "/eviction?dryRun=All" : "/eviction", body, deadline_ms, NULL, &err);
+    if (status / 100 == 2 || status == MHD_HTTP_NOT_FOUND)
+        return true;
+    log_info("pod spared", "namespace", ref->namespace, "pod", ref->name, "reason", err.text);
+    LOCK(service);
+    victim_spare(service->ledger, ref->uid, clock_ms());
+    return false;
+}
+
+bool evictions_allowed(struct service *service, struct victim_refs pods, int64_t deadline_ms)
+{
+    for (size_t i = 0; i < pods.count && service->kube; i++)
+        if (!pod_evict(service, &pods.each[i], true, deadline_ms))
+            return false;
+    return true;
+}
+
+void pod_tell_of_budget(struct service *service, const struct pod_ref *ref)
+{
+    pod_event(service, ref, "Warning", "PreemptionBlocked",
+              "The pods that could make room cannot be evicted now, most likely because of a PodDisruptionBudget");
+}
+
+static json_t *list(struct service *service, const char *path)
+{
+    json_t *reply;
+    struct error err;
+    kube_call(service->kube, &(struct kube_call){"GET", path, NULL, CALL_MS}, &reply, &err);
+    if (!reply)
+        log_warn("list failed", "path", path, "error", err.text);
+    return reply;
+}
+
+/* A list needs no permission beyond the watch's. */
+struct inventory *node_fetch(struct service *service, const char *name)
+{
+    AUTO_BUFFER path = {0};
+    kube_add_escaped(&path, "/api/v1/nodes?fieldSelector=metadata.name%3D", name);
+    json_auto_t *reply = list(service, path.data);
+    const json_t *node = json_array_get(tree_get(reply, "items"), 0);
+    return node ? node_decode(node) : NULL;
+}
+
+bool budgets_fetch(struct service *service, const char *namespace, struct budget **budgets, size_t *count)
+{
+    AUTO_BUFFER path = {0};
+    kube_add_escaped(&path, "/apis/policy/v1/namespaces/", namespace);
+    buffer_add_text(&path, "/poddisruptionbudgets");
+    json_auto_t *reply = list(service, path.data);
+    size_t i;
+    json_t *budget;
+    json_array_foreach (tree_get(reply, "items"), i, budget)
+        *APPEND(*budgets, *count) = budget_decode(budget);
+    return reply;
+}
+
+bool pod_await_watch(struct service *service, const json_t *written, int64_t deadline_ms)
+{
+    const json_t *metadata = tree_get(written, "metadata");
+    for (; clock_ms() < deadline_ms; clock_sleep(WATCH_POLL_MS)) {
+        LOCK(service);
+        if (ledger_has_watched(service->ledger, tree_text(metadata, "uid"), tree_text(metadata, "resourceVersion")))
+            return true;
+    }
+    log_warn("nobody is evicted while the watch of pods lags", "pod", tree_text(metadata, "name"));
+    return false;
 }

@@ -1,21 +1,22 @@
-/* extender/controllers/eviction.h: API calls that remove pods, and the Events that say why. None holds the lock. */
+/* extender/controllers/eviction.h: the steps towards removing a pod that /preempt and the controllers share. None may
+ * be called with the lock held. */
 #pragma once
 #include "extender/pod_calls.h"
+#include "ledger/preemptors.h"
 
-struct pod_refs {
-    struct pod_ref *each; /* the caller frees it */
-    size_t count;
-};
+/* Takes the lock for one node at a time. */
+void search_run(struct service *service, struct search *search);
 
-/* Needs the lock. */
-struct pod_refs victim_refs(const struct victims *victims);
+/* True too if the pod is already gone. One that the API server will not evict is spared for a while. */
+bool pod_evict(struct service *service, const struct pod_ref *ref, bool dry_run, int64_t deadline_ms);
+/* Whether each of these pods could be evicted. */
+bool evictions_allowed(struct service *service, struct victim_refs pods, int64_t deadline_ms);
+void pod_tell_of_budget(struct service *service, const struct pod_ref *ref);
 
-/* Whether all of these pods may be evicted together. Those that a budget protects are marked as spared. */
-bool evictions_allowed(struct service *service, struct pod_refs pods, int64_t deadline_ms);
-
-/* Succeeds too if the pod is already gone. */
-int pod_evict(struct service *service, const struct pod_ref *ref, bool dry_run, int64_t deadline_ms, struct error *err);
-
-/* A failure is only logged. */
-void pod_event(struct service *service, const struct pod_ref *ref, const char *type, const char *reason,
-               const char *message);
+/* Fresh evidence, from the API server itself. Each logs why it has none. */
+/* The caller owns the inventory. NULL too if there is no such node. */
+struct inventory *node_fetch(struct service *service, const char *name);
+/* Adds to the array. The caller frees it, and each selector. */
+bool budgets_fetch(struct service *service, const char *namespace, struct budget **budgets, size_t *count);
+/* Given the reply to a write, waits until the ledger has heard of all that happened to any pod before it. */
+bool pod_await_watch(struct service *service, const json_t *written, int64_t deadline_ms);

@@ -1,8 +1,5 @@
 /* Small chores: ending holds, settling Bindings, and waking pods that now fit. */
-#include <microhttpd.h>
-
 #include "base/clock.h"
-#include "base/log.h"
 #include "extender/controllers/controllers.h"
 #include "extender/pod_calls.h"
 
@@ -37,18 +34,13 @@ enum step wake_step(struct service *service)
     {
         LOCK(service);
         struct entry *fits;
-        if (!ledger_recheck(service->ledger, &fits))
+        if (!ledger_recheck(service->ledger, clock_ms(), &fits))
             return STEP_IDLE;
         if (!fits)
             return STEP_DONE;
         ref = pod_ref_of(fits);
     }
-    struct error err;
-    int status = pod_touch(service, &ref, clock_ms() + CALL_MS, NULL, &err);
-    if (status / 100 == 2 || status == MHD_HTTP_NOT_FOUND)
-        return STEP_DONE;
-    log_warn("pod not woken", "namespace", ref.namespace, "pod", ref.name, "error", err.text);
-    if (status / 100 == 4 && status != MHD_HTTP_TOO_MANY_REQUESTS && status != MHD_HTTP_UNAUTHORIZED)
+    if (pod_wake(service, &ref))
         return STEP_DONE;
     LOCK(service);
     ledger_wake_failed(service->ledger, ref.uid);

@@ -1,9 +1,7 @@
-/* Writes and withdraws the planner's nominations. Each write names the version that it was decided on, so it can
- * never overwrite a nomination that someone else has made since. */
+/* Writes and withdraws the planner's nominations. */
 #include <microhttpd.h>
 #include <stdio.h>
 
-#include "api/pod/keys.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "extender/controllers/controllers.h"
@@ -30,12 +28,9 @@ static bool take_task(struct service *service, struct task *task)
 /* False after a fault that calls for a pause. */
 static bool run_task(struct service *service, const struct task *task)
 {
-    json_auto_t *patch = json_pack("{s:{s:s, s:s, s:{s:O?}}}", "metadata", "uid", task->ref.uid, "resourceVersion",
-                                   task->ref.version, "annotations", ANNOTATION_NOMINATED, task->node);
-    if (task->node || task->nomination == NOMINATION_OURS)
-        json_object_set_new(patch, "status", json_pack("{s:O?}", "nominatedNodeName", task->node));
     struct error err;
-    int status = pod_call(service, &task->ref, "PATCH", "/status", patch, clock_ms() + CALL_MS, NULL, &err);
+    bool only_mark = !task->node && task->nomination != NOMINATION_OURS;
+    int status = pod_nominate(service, &task->ref, json_string_value(task->node), only_mark, &err);
     if (status / 100 == 2) {
         log_debug(task->node ? "node nominated" : "nomination withdrawn", "namespace", task->ref.namespace, "pod",
                   task->ref.name);

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "extender/controllers/controllers.h"
-#include "extender/controllers/eviction.h"
+#include "extender/pod_calls.h"
 
 enum {
     PERIOD_MS = 2000

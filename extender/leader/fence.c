@@ -56,7 +56,7 @@ static void add_pod(void *tasks, struct span object)
     if (pod_decode(tree, POD_FROM_CLUSTER, &pod, &unused) < 0 || *pod.node_name)
         return;
     /* A pod that this release finds invalid may have been valid to the last leader's. */
-    if (pod.demand && !request_wants_gpu(&pod.demand->request))
+    if (pod.demand && !request_wants_device(&pod.demand->request))
         return;
     struct pod_ref *ref = add_task(tasks);
     snprintf(ref->namespace, sizeof ref->namespace, "%s", pod.namespace);

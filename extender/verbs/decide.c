@@ -96,7 +96,6 @@ static struct verdict *explain(struct ledger *ledger, struct entry *entry, const
         if (decision->nodes[i] == entry->node)
             verdicts[i] = (struct verdict){.refusal = REFUSAL_DRAINING};
     entry->last_refusal = commonest(verdicts, decision->count);
-    ledger_refused(ledger, entry, decision, verdicts, clock_ms());
     return verdicts;
 }
 

@@ -1,140 +1,136 @@
-/* /preempt: corrects the scheduler's victims, which it chose without knowing who is on which card. */
+/* /preempt: picks the cheapest of the scheduler's proposals, once each is made to free a real device. */
 #include <stdlib.h>
 
 #include "api/protocol/preemption.h"
 #include "base/clock.h"
 #include "base/json/tree.h"
 #include "extender/controllers/eviction.h"
+#include "ledger/proposals.h"
 
 enum {
-    BUDGET_CHECKS_MS = 2500,
-    MOST_BUDGET_CHECKS = 8,
+    CHECKS_MS = 2500,
+    MOST_TRIES = 8,
 };
 
-/* A node where more pods must leave than the scheduler proposed. */
-struct amendment {
-    const char *node;
-    struct victims cost; /* without its pods, which are not valid outside the lock */
-    struct pod_refs added;
+struct call {
+    struct service *service;
+    struct pod_ref pod;
+    json_t *proposed; /* as in the reply */
+    struct proposal *proposals;
+    size_t count;
+    unsigned hindrances;
 };
 
-/* Returns whether the pod could fit there. */
-static bool amend(struct service *service, const char *uid, const json_t *proposed, struct amendment *out)
+static void read_proposals(struct call *call)
 {
-    LOCK(service);
-    struct ledger *ledger = service->ledger;
-    struct entry *entry = ledger_find(ledger, uid);
-    uint32_t node = cluster_find(&ledger->cluster, key_of(out->node));
-    if (!entry || !entry->demand || entry->state > POD_HELD || ledger_reserves_for(entry))
-        return false;
-    if (node == NO_NODE)
-        return !request_wants_gpu(&entry->demand->request);
-    struct key_map chosen = {0};
-    bool takes_holder = false;
-    for (size_t i = 0; i < json_array_size(proposed); i++) {
-        const char *victim_uid = tree_text(json_array_get(proposed, i), "UID");
-        const struct entry *victim = ledger_find(ledger, victim_uid);
-        takes_holder |= victim && victim->booking.holder_key;
-        key_map_add(&chosen, key_of(victim_uid));
+    const char *node;
+    json_t *victims, *victim;
+    json_object_foreach (call->proposed, node, victims) {
+        struct proposal *proposal = APPEND(call->proposals, call->count);
+        proposal->node = node;
+        proposal->budgets_broken = json_integer_value(tree_get(victims, "NumPDBViolations"));
+        size_t i;
+        json_array_foreach (tree_get(victims, "Pods"), i, victim)
+            key_map_add(&proposal->chosen, key_of(tree_text(victim, "UID")));
     }
-    bool fits = !takes_holder && ledger_victims(ledger, entry, node, &chosen, clock_ms(), &out->cost);
-    key_map_free(&chosen);
-    if (fits)
-        out->added = victim_refs(&out->cost);
-    victims_free(&out->cost);
-    return fits && (entry->demand->may_preempt || !out->added.count);
 }
 
-static int cheapest_first(const void *first, const void *second)
+static struct proposal *cheapest(struct call *call)
 {
-    const struct amendment *a = first, *b = second;
-    return victims_cheaper(&b->cost, &a->cost) - victims_cheaper(&a->cost, &b->cost);
+    struct proposal *best = NULL;
+    for (struct proposal *each = call->proposals; each < call->proposals + call->count; each++) {
+        LOCK(call->service);
+        if (proposal_weigh(call->service->ledger, call->pod.uid, each, best, &call->hindrances, clock_ms()))
+            best = each;
+    }
+    return best;
+}
+
+/* The scheduler deletes victims with no regard to budgets, so those that we add are checked first. */
+static bool is_borne_out(struct call *call, const struct proposal *proposal, int64_t deadline_ms)
+{
+    struct service *service = call->service;
+    if (!service->kube)
+        return true;
+    if (!evictions_allowed(service, proposal->added, deadline_ms))
+        return false;
+    json_auto_t *touched = NULL;
+    struct error unused;
+    if (proposal->added.count && (pod_touch(service, &call->pod, deadline_ms, &touched, &unused) / 100 != 2 ||
+                                  !pod_await_watch(service, touched, deadline_ms)))
+        return false;
+    LOCK(service);
+    return proposal_accept(service->ledger, call->pod.uid, proposal, clock_ms());
 }
 
 /* The scheduler takes the first victim for the most important. */
-static void put_top_victim_first(struct service *service, json_t *pods)
+static void add_answer(const struct call *call, const struct proposal *proposal, json_t *answer)
 {
-    LOCK(service);
-    size_t top = 0;
-    int64_t top_priority = INT64_MIN;
-    for (size_t i = 0; i < json_array_size(pods); i++) {
-        const struct entry *entry = ledger_find(service->ledger, tree_text(json_array_get(pods, i), "UID"));
-        if (entry && entry->priority > top_priority) {
-            top_priority = entry->priority;
-            top = i;
-        }
+    json_t *victims = tree_get(call->proposed, proposal->node), *pods = tree_get(victims, "Pods");
+    json_object_set(answer, proposal->node, victims);
+    LOCK(call->service);
+    for (size_t i = 0; i < proposal->added.count; i++) {
+        const struct entry *added = ledger_find(call->service->ledger, proposal->added.each[i].uid);
+        const struct entry *first = ledger_find(call->service->ledger, tree_text(json_array_get(pods, 0), "UID"));
+        bool leads = added && (!first || added->priority > first->priority);
+        json_array_insert_new(pods, leads ? 0 : json_array_size(pods),
+                              json_pack("{s:s}", "UID", proposal->added.each[i].uid));
     }
-    json_array_insert(pods, 0, json_array_get(pods, top));
-    json_array_remove(pods, top + 1);
 }
 
-static void put_off(struct service *service, const char *uid, const char *node)
+/* `own` is gpupack's search among the nodes that have all that the pod needs but a device. */
+static void choose(struct call *call, const struct search *own, json_t *answer)
 {
-    LOCK(service);
-    ledger_preemption_put_off(service->ledger, uid, node, clock_ms());
-}
-
-/* The scheduler deletes victims with no regard to budgets, so those that we add are checked first. That takes API
- * calls, so only the cheapest amendment that passes is offered. */
-static void accept_one(struct service *service, const char *uid, struct amendment *amendments, size_t count,
-                       json_t *proposal, json_t *answer)
-{
-    int64_t deadline_ms = clock_ms() + BUDGET_CHECKS_MS;
-    for (int checks = 0; count && checks < MOST_BUDGET_CHECKS && clock_ms() < deadline_ms; checks++) {
-        qsort(amendments, count, sizeof *amendments, cheapest_first);
-        json_t *victims = tree_get(proposal, amendments->node), *pods = tree_get(victims, "Pods");
-        if (evictions_allowed(service, amendments->added, deadline_ms)) {
-            for (size_t i = 0; i < amendments->added.count; i++)
-                json_array_append_new(pods, json_pack("{s:s}", "UID", amendments->added.each[i].uid));
-            put_top_victim_first(service, pods);
-            if (json_array_size(pods))
-                json_object_set(answer, amendments->node, victims);
+    int64_t deadline_ms = clock_ms() + CHECKS_MS;
+    bool own_wins = own->node != NO_NODE;
+    for (int tries = 0; tries < MOST_TRIES && clock_ms() < deadline_ms; tries++) {
+        const struct proposal *best = cheapest(call);
+        if (!best || (own_wins && (best->budgets_broken || !loss_less(best->loss, own->loss))))
+            break;
+        if (is_borne_out(call, best, deadline_ms)) {
+            add_answer(call, best, answer);
             return;
         }
-        put_off(service, uid, amendments->node);
-        free(amendments->added.each);
-        amendments->added = (struct pod_refs){0};
-        if (!amend(service, uid, pods, amendments)) {
-            struct amendment hopeless = amendments[0];
-            amendments[0] = amendments[--count];
-            amendments[count] = hopeless;
-        }
+        call->hindrances |= HINDERED_FOR_NOW;
     }
+    bool tell = false;
+    /* The scheduler would not ask again by itself. */
+    if (call->service->kube && (own_wins || call->hindrances)) {
+        LOCK(call->service);
+        unsigned hindrances = own_wins ? 0 : call->hindrances | own->hindrances;
+        tell = preemptor_put_off(call->service->ledger, call->pod.uid, hindrances, clock_ms());
+    }
+    if (tell)
+        pod_tell_of_budget(call->service, &call->pod);
 }
 
 int serve_preempt(struct service *service, const struct http_request *request, struct http_reply *reply,
                   struct error *err)
 {
-    json_auto_t *tree = NULL, *proposal = NULL, *answer = json_object();
+    json_auto_t *tree = NULL, *proposed = NULL, *answer = json_object();
     AUTO_POD pod = {0};
-    if (preempt_args_decode(request->body, &tree, &proposal, err) < 0)
+    if (preempt_args_decode(request->body, &tree, &proposed, err) < 0)
         return -1;
     if (pod_decode(tree, service_origin(service), &pod, err) < 0)
         return error_wrap(err, "request field \"Pod\"");
+    struct search own;
+    bool waiting, has_offer;
     {
         LOCK(service);
-        ledger_pod_offered(service->ledger, &pod, clock_ms());
+        struct entry *entry = ledger_pod_offered(service->ledger, &pod, clock_ms());
+        waiting = proposals_begin(service->ledger, entry, clock_ms());
+        has_offer = search_begin(service->ledger, entry, clock_ms(), &own);
     }
-    struct amendment *amendments = NULL;
-    size_t count = 0;
-    const char *node;
-    json_t *victims;
-    json_object_foreach (proposal, node, victims) {
-        struct amendment amendment = {.node = node};
-        bool fits = amend(service, pod.uid, tree_get(victims, "Pods"), &amendment);
-        if (fits && amendment.added.count) {
-            *APPEND(amendments, count) = amendment;
-            continue;
-        }
-        free(amendment.added.each);
-        /* A node with no victims would fail the whole preemption. */
-        if (fits && json_array_size(tree_get(victims, "Pods")))
-            json_object_set(answer, node, victims);
+    struct call call = {.service = service, .pod = own.pod, .proposed = proposed};
+    if (waiting) {
+        if (has_offer && service->kube)
+            search_run(service, &own);
+        read_proposals(&call);
+        choose(&call, &own, answer);
     }
-    accept_one(service, pod.uid, amendments, count, proposal, answer);
-    for (size_t i = 0; i < count; i++)
-        free(amendments[i].added.each);
-    free(amendments);
+    for (size_t i = 0; i < call.count; i++)
+        proposal_free(&call.proposals[i]);
+    free(call.proposals);
     preempt_reply(answer, &reply->body);
     return 0;
 }

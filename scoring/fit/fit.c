@@ -1,6 +1,8 @@
 #include "scoring/fit/fit.h"
 
 #include "scoring/fit/links.h"
+#include "scoring/model/loans.h"
+#include "scoring/model/scratch.h"
 
 /* Placing several containers is bin packing, so the search is bounded. Real pods need a few dozen steps. */
 enum {
@@ -281,14 +283,27 @@ bool fit_kind(const struct request *request, const struct kind *kind, struct loa
            !seat_refusal(request, request->plugin_asks, &kind->pool);
 }
 
+static __attribute__((noinline)) enum refusal extras_refusal(const struct request *request, const struct node *node)
+{
+    enum refusal refusal = REFUSAL_NONE;
+    for (const struct extra *extra = request->extras; extra < request->extras + MAX_EXTRAS && extra->key; extra++) {
+        int at = node_extra(node, extra->key);
+        if (at < 0 || extra->amount > node->inventory->extras[at].amount)
+            return REFUSAL_NOT_OFFERED;
+        if (extra->amount > node->free_extras[at])
+            refusal = REFUSAL_EXTRA_FULL;
+    }
+    return node->has_unreadable_pod ? REFUSAL_UNREADABLE_POD : refusal;
+}
+
 /* Every check but the host's room and the choice of gpupack's own devices. */
 static inline enum refusal node_refusal(const struct request *request, const struct node *node)
 {
     if (node->cordoned && !(request->tolerates & TOLERATES_CORDON))
         return REFUSAL_CORDONED;
+    enum refusal worst = request->extras[0].key ? extras_refusal(request, node) : REFUSAL_NONE;
     if (request->ask_count)
-        return node_own_closed(node);
-    enum refusal worst = REFUSAL_NONE;
+        return MAX(worst, node_own_closed(node));
     for (size_t i = 0; i < request->plugin_ask_count; i++) {
         enum refusal refusal = pool_refusal(request, &request->plugin_asks[i], node);
         worst = MAX(worst, refusal);
@@ -304,11 +319,32 @@ static inline bool place_devices(const struct query *query, const struct node *n
     return !query->request->ask_count || place_containers(query, node, out);
 }
 
+/* Holders are pods too. Were there no room for one, the kubelet would turn away either it or the pod. */
+static inline bool leaves_room_for_holders(const struct request *request, const struct node *node,
+                                           const struct placement *placement)
+{
+    int64_t holders = node->missing_holders;
+    for (size_t i = 0; i < placement->share_count; i++)
+        holders += !(node->devices[placement->shares[i].device].loan & (LOAN_OPEN | LOAN_HOPED));
+    return holders <= 0 || (holders < node->free_pod_slots &&
+                            holders * HOLDER_MEMORY_MIB * MIB <= node->free_memory_bytes - request->memory_bytes);
+}
+
+static __attribute__((noinline)) bool place_on_open_cards(const struct query *query, const struct node *node,
+                                                          struct placement *out)
+{
+    struct scratch open;
+    scratch_copy(&open, node);
+    loans_keep_open_only(&open.node);
+    return place_devices(query, &open.node, out) && leaves_room_for_holders(query->request, node, out);
+}
+
 bool fit_place(const struct query *query, const struct node *node, struct placement *out)
 {
     const struct request *request = query->request;
     return request->cpu_milli <= node->free_cpu_milli && request->memory_bytes <= node->free_memory_bytes &&
-           !node_refusal(request, node) && place_devices(query, node, out);
+           !node_refusal(request, node) && place_devices(query, node, out) &&
+           (!node->lends || leaves_room_for_holders(request, node, out) || place_on_open_cards(query, node, out));
 }
 
 /* Whether an empty node would have enough devices for the container. If none suits, the nearest miss says why. */
@@ -361,6 +397,8 @@ struct booking request_booking(const struct request *request)
     for (size_t i = 0; i < request->plugin_ask_count; i++)
         *APPEND(booking.claims, booking.claim_count) =
             (struct claim){.key = request->plugin_asks[i].resource_key, .seats = request->plugin_asks[i].seats};
+    for (size_t i = 0; i < MAX_EXTRAS && request->extras[i].key; i++)
+        *APPEND(booking.extras, booking.extra_count) = request->extras[i];
     return booking;
 }
 

@@ -35,7 +35,7 @@ static inline bool refusal_is_about_room(enum refusal refusal)
     return refusal >= REFUSAL_GPU_FULL && refusal <= REFUSAL_HOST_FULL;
 }
 
-/* What the pod would hold. The caller frees the claims. */
+/* What the pod would hold. The caller frees it. */
 struct booking fit_booking(const struct request *request, const struct node *node, const struct placement *placement);
 /* The same for CPU, memory and plugin seats alone, which need no placement. */
 struct booking request_booking(const struct request *request);

@@ -44,6 +44,15 @@ struct ranker {
     size_t digest_count;
 };
 
+/* A node that has failed to lend is asked again only after those that have failed less often. */
+static int lending_faults(const struct node *node, const struct placement *placement)
+{
+    for (size_t i = 0; node->lending_faults && i < placement->share_count; i++)
+        if (!(node->devices[placement->shares[i].device].loan & LOAN_OPEN))
+            return node->lending_faults;
+    return 0;
+}
+
 static inline float cost_on(const struct query *query, const struct node *node, struct cached_digest *cached,
                             uint64_t tag)
 {
@@ -55,7 +64,7 @@ static inline float cost_on(const struct query *query, const struct node *node, 
         cached->tag = tag;
     }
     bool shunned = node->discouraged && !(query->request->tolerates & TOLERATES_DISCOURAGEMENT);
-    return query->policy->node_cost(query, node, &cached->digest, &placement) + (shunned ? SHUNNED_COST : 0);
+    return query->policy->node_cost(query, node, &cached->digest, &placement) + SHUNNED_COST * (shunned + lending_faults(node, &placement));
 }
 
 float rank_node(const struct query *query, const struct node *node)
@@ -142,7 +151,7 @@ static void rank_batch(const struct pass *pass, const uint32_t *nodes, size_t co
     size_t stale_count = 0;
     for (size_t i = 0; i < count; i++) {
         if (nodes[i] == NO_NODE) {
-            costs[i] = request_wants_gpu(pass->query->request) ? NO_FIT : 0;
+            costs[i] = request_wants_device(pass->query->request) ? NO_FIT : 0;
             continue;
         }
         costs[i] = pass->costs[nodes[i]].cost;

@@ -14,6 +14,14 @@ void inventory_warn(struct inventory *inventory, const char *format, ...)
     *APPEND(inventory->warnings, inventory->warning_count) = must(strdup(text));
 }
 
+bool inventory_gives(const struct inventory *inventory, int unit, uint64_t pod_key)
+{
+    for (size_t i = 0; i < inventory->holding_count; i++)
+        if (inventory->holdings[i].unit == unit && inventory->holdings[i].pod_key == pod_key)
+            return true;
+    return false;
+}
+
 static bool arrays_equal(const void *a, size_t a_count, const void *b, size_t b_count, size_t size)
 {
     return a_count == b_count && (a_count == 0 || memcmp(a, b, a_count * size) == 0);
@@ -24,23 +32,27 @@ static size_t link_count(const struct inventory *inventory)
     return inventory->links ? inventory->card_count * inventory->card_count : 0;
 }
 
+bool inventory_same_room(const struct inventory *a, const struct inventory *b)
+{
+    return a->traits_key == b->traits_key && a->cpu_milli == b->cpu_milli && a->memory_bytes == b->memory_bytes &&
+           a->pod_slots == b->pod_slots && a->ready == b->ready && a->own_closed == b->own_closed &&
+           a->reported == b->reported &&
+           arrays_equal(a->extras, a->extra_count, b->extras, b->extra_count, sizeof *a->extras) &&
+           arrays_equal(a->cards, a->card_count, b->cards, b->card_count, sizeof *a->cards) &&
+           arrays_equal(a->units, a->unit_count, b->units, b->unit_count, sizeof *a->units) &&
+           arrays_equal(a->pools, a->pool_count, b->pools, b->pool_count, sizeof *a->pools);
+}
+
 bool inventory_equal(const struct inventory *a, const struct inventory *b)
 {
-    if (a->cpu_milli != b->cpu_milli || a->memory_bytes != b->memory_bytes || a->cordoned != b->cordoned ||
-        a->discouraged != b->discouraged || a->ready != b->ready || a->own_closed != b->own_closed ||
-        a->warning_count != b->warning_count)
+    if (!inventory_same_room(a, b) || a->foreign != b->foreign || a->warning_count != b->warning_count)
         return false;
     for (size_t i = 0; i < a->warning_count; i++)
         if (strcmp(a->warnings[i], b->warnings[i]) != 0)
             return false;
-    if (strcmp(a->uid, b->uid) != 0 || a->reported != b->reported || a->foreign != b->foreign)
-        return false;
     return arrays_equal(a->holdings, a->holding_count, b->holdings, b->holding_count, sizeof *a->holdings) &&
            arrays_equal(a->uses, a->use_count, b->uses, b->use_count, sizeof *a->uses) &&
-           arrays_equal(a->links, link_count(a), b->links, link_count(b), sizeof *a->links) &&
-           arrays_equal(a->cards, a->card_count, b->cards, b->card_count, sizeof *a->cards) &&
-           arrays_equal(a->units, a->unit_count, b->units, b->unit_count, sizeof *a->units) &&
-           arrays_equal(a->pools, a->pool_count, b->pools, b->pool_count, sizeof *a->pools);
+           arrays_equal(a->links, link_count(a), b->links, link_count(b), sizeof *a->links);
 }
 
 void inventory_destroy(struct inventory *inventory)
@@ -52,6 +64,7 @@ void inventory_destroy(struct inventory *inventory)
     free(inventory->warnings);
     free(inventory->holdings);
     free(inventory->uses);
+    free(inventory->extras);
     free(inventory->links);
     free(inventory->cards);
     free(inventory->units);

@@ -84,9 +84,19 @@ struct memory_use {
     int32_t unit, used_mib;
 };
 
+/* An amount of an nvidia.com resource that stands for no known kind of GPU, and so is only counted. */
+struct extra {
+    uint64_t key; /* of its name */
+    int64_t amount;
+};
+
 struct inventory {
     char uid[UUID_SIZE]; /* the Node's */
-    bool reported;       /* the agent says who holds what */
+    uint64_t traits_key; /* of what kube-scheduler picks nodes by: UID, labels, taints and cordon */
+    int64_t pod_slots;   /* 0 if the node does not say */
+    size_t extra_count;
+    struct extra *extras; /* allocatable */
+    bool reported;        /* the agent says who holds what */
     size_t holding_count, use_count;
     struct holding *holdings;
     struct memory_use *uses;
@@ -106,5 +116,9 @@ struct inventory {
 
 /* Start from NEW(struct inventory), and add to its arrays with APPEND, which zeroes the padding that is compared. */
 void inventory_warn(struct inventory *inventory, const char *format, ...) PRINTF_LIKE(2);
+/* Whether the agent reports that the pod has a seat on the unit. */
+bool inventory_gives(const struct inventory *inventory, int unit, uint64_t pod_key);
+/* Whether the same pods could run on both, whatever the agent reports of those that do. */
+bool inventory_same_room(const struct inventory *a, const struct inventory *b);
 bool inventory_equal(const struct inventory *a, const struct inventory *b);
 void inventory_destroy(struct inventory *inventory); /* accepts NULL */

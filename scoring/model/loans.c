@@ -29,7 +29,7 @@ struct device *loans_device_of(const struct node *node, uint64_t holder_key)
     return NULL;
 }
 
-bool loans_unit_is_taken(const struct inventory *inventory, int unit)
+static bool unit_is_taken(const struct inventory *inventory, int unit)
 {
     for (size_t i = 0; i < inventory->holding_count; i++)
         if (inventory->holdings[i].unit == unit)
@@ -43,7 +43,7 @@ void loans_add_holder(struct node *node, const struct booking *holder)
     if (device && !device->loan && device->state == DEVICE_WITHHELD)
         device_empty(device);
     if (device)
-        device->loan |= holder->closing ? LOAN_CLOSING : LOAN_OPEN;
+        device->loan |= holder->closing || holder->recalled ? LOAN_CLOSING : LOAN_OPEN;
     else
         node->coming_holders += !holder->closing;
 }
@@ -64,27 +64,35 @@ static void withhold(struct device *device)
     device->free_mib = device->free_compute = 0;
 }
 
+static bool is_reclaimed(const struct node *node, const struct device *device)
+{
+    return device->loan & node->reclaimable && !(device->loan & (LOAN_HOPED | LOAN_SHARED));
+}
+
+/* Every seat of the pool is free, or held by a plugin pod or holder, or spoken for by a card that pods are waiting to
+ * borrow. Holders that are starting or idle will serve such cards, so only the rest add to the seats in use:
+ *     used = seats held + max(cards wanted - spare holders, 0)
+ * Each seat that is left, and each starting holder that no pod waits for, is one more empty card to offer. */
 void loans_balance(struct node *node)
 {
     struct pool *pool = &node->pools[node->lending_pool];
     struct loan_count count = loans_count(node);
-    int64_t spare_holders = node->coming_holders + count.idle, reclaimed = 0;
+    int64_t reclaimed = 0;
     node->has_own_pods = false;
     for (const struct device *device = node->devices; device < node->devices + node->device_count; device++) {
-        reclaimed += node->reclaims_loans && (device->loan == LOAN_OPEN || device->loan == LOAN_CLOSING);
-        /* The plugin can give away a card whose holder is lost, so it gets no pods until the sharers have gone. */
-        node->has_own_pods |=
-            device->loan & LOAN_SHARED && !(device->loan & (LOAN_OPEN | LOAN_CLOSING)) && !node->reclaims_loans;
+        reclaimed += is_reclaimed(node, device);
+        node->has_own_pods |= loans_is_lost(device);
     }
-    pool->used = MIN(node->lender_seats + MAX(count.wanted - spare_holders, 0) - reclaimed, INT32_MAX);
+    node->missing_holders = count.wanted - node->coming_holders - (node->reclaimable & LOAN_OPEN ? 0 : count.idle);
+    pool->used = MIN(node->lender_seats + MAX(node->missing_holders, 0) - reclaimed, INT32_MAX);
 
     int64_t offers = node->lending_paused ? 0 : pool_free(node, pool) + MAX(node->coming_holders - count.wanted, 0);
     /* Cards that the plugin has not given out come first, only so that a waiting pod is shown in a likely place. */
     for (int taken = 0; taken <= 1; taken++) {
         for (struct device *device = node->devices; device < node->devices + node->device_count; device++) {
-            if (loans_unit_is_taken(node->inventory, device->unit) != taken || device->state == DEVICE_CLOSED)
+            if (unit_is_taken(node->inventory, device->unit) != taken || device->state == DEVICE_CLOSED)
                 continue;
-            if (!device->loan && offers-- > 0)
+            if ((!device->loan || is_reclaimed(node, device)) && offers-- > 0)
                 device_empty(device);
             else if (!device->loan || device->loan & LOAN_CLOSING)
                 withhold(device);

@@ -4,6 +4,17 @@
 #pragma once
 #include "scoring/model/node.h"
 
+/* A holder's request. The kubelet first evicts pods that use more than they asked for, so it is well above its use. */
+enum {
+    HOLDER_MEMORY_MIB = 16
+};
+
+/* Whether pods share the card although no holder keeps the plugin from giving it out. It gives out no bad card. */
+static inline bool loans_is_lost(const struct device *device)
+{
+    return (device->loan & (LOAN_SHARED | LOAN_OPEN | LOAN_CLOSING)) == LOAN_SHARED && device->state != DEVICE_CLOSED;
+}
+
 /* The pool that the node could lend from, or -1. */
 int loans_pool(const struct inventory *inventory);
 
@@ -15,7 +26,6 @@ void loans_keep_open_only(struct node *node);
 
 /* The device that the agent says a holder was given, or NULL. */
 struct device *loans_device_of(const struct node *node, uint64_t holder_key);
-bool loans_unit_is_taken(const struct inventory *inventory, int unit);
 
 struct loan_count {
     int wanted; /* cards that pods are waiting to borrow */

@@ -63,6 +63,7 @@ static void free_room(struct node *node)
     free(node->devices);
     free(node->pools);
     free(node->unit_keys);
+    free(node->free_extras);
     free(node->tenants);
 }
 
@@ -72,7 +73,7 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
     *node = (struct node){.name = old.name,
                           .inventory = inventory,
                           .own_closed = REFUSAL_UNKNOWN_NODE,
-                          .lending_paused = old.lending_paused};
+                          .lending_paused = old.lending_paused, .lending_faults = old.lending_faults};
     free_room(&old);
     if (inventory) {
         node->own_closed = inventory->own_closed;
@@ -88,6 +89,8 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
             node->own_closed = REFUSAL_MIG_CHANGING;
         node->pool_count = inventory->pool_count;
         node->pools = new_array(inventory->pool_count, sizeof *node->pools);
+        node->extra_count = inventory->extra_count;
+        node->free_extras = node->extra_count ? new_array(node->extra_count, sizeof *node->free_extras) : NULL;
         node->unit_keys = new_array(inventory->unit_count, sizeof *node->unit_keys);
     }
     for (size_t i = 0; inventory && i < inventory->unit_count; i++) {
@@ -125,6 +128,9 @@ void node_clear(struct node *node)
     node->free_cpu_milli = node->free_memory_bytes = HOST_UNLIMITED;
     if (!inventory)
         return;
+    node->free_pod_slots = inventory->pod_slots ? MIN(inventory->pod_slots, INT32_MAX) : INT32_MAX;
+    for (size_t i = 0; i < node->extra_count; i++)
+        node->free_extras[i] = inventory->extras[i].amount;
     if (inventory->cpu_milli >= 0)
         node->free_cpu_milli = inventory->cpu_milli;
     if (inventory->memory_bytes >= 0)
@@ -188,6 +194,12 @@ void node_book(struct node *node, const struct booking *booking)
 {
     book_host(&node->free_cpu_milli, booking->cpu_milli);
     book_host(&node->free_memory_bytes, booking->memory_bytes);
+    node->free_pod_slots--;
+    for (size_t i = 0; i < booking->extra_count; i++) {
+        int at = node_extra(node, booking->extras[i].key);
+        if (at >= 0)
+            node->free_extras[at] -= MIN(booking->extras[i].amount, node->free_extras[at]);
+    }
     node->has_unreadable_pod |= booking->unreadable;
     add_tenant(node, booking->owner_key, TENANT_OF_NODE);
     for (size_t i = 0; i < booking->claim_count; i++) {
@@ -200,6 +212,13 @@ void node_book(struct node *node, const struct booking *booking)
         loans_add_holder(node, booking);
     if (node->lends && booking->claim_count)
         loans_balance(node);
+}
+
+void booking_free(struct booking *booking)
+{
+    free(booking->claims);
+    free(booking->extras);
+    *booking = (struct booking){0};
 }
 
 void node_free(struct node *node)
@@ -218,6 +237,10 @@ uint64_t node_fingerprint(const struct node *node)
         node->inventory ? node->inventory->memory_bytes : 0,
         node->own_closed | node->cordoned << 8 | node->has_own_pods << 9 | node->has_plugin_pods << 10 |
             node->has_unreadable_pod << 11 | node->discouraged << 12 | node->lends << 13,
+        node->lends ? node->lending_faults + 256 * node->missing_holders : 0,
+        node->lends ? MIN(node->free_pod_slots, node->device_count + 1) : 0,
+        node->inventory && node->extra_count ? key_of_bytes(node->inventory->extras, node->extra_count * sizeof(struct extra)) +
+            key_of_bytes(node->free_extras, node->extra_count * sizeof *node->free_extras) : 0,
         node->inventory && node->linked
             ? key_of_bytes(node->inventory->links,
                            node->inventory->card_count * node->inventory->card_count * sizeof(uint16_t))
@@ -242,6 +265,14 @@ const struct pool *node_pool(const struct node *node, uint64_t resource_key)
         if (node->pools[i].resource_key == resource_key)
             return &node->pools[i];
     return NULL;
+}
+
+int node_extra(const struct node *node, uint64_t key)
+{
+    for (size_t i = 0; i < node->extra_count; i++)
+        if (node->inventory->extras[i].key == key)
+            return i;
+    return -1;
 }
 
 int node_unit(const struct node *node, uint64_t key)

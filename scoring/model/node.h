@@ -78,11 +78,20 @@ struct booking {
     uint64_t owner_key;  /* 0 unless pods that spread should avoid this one */
     bool unreadable;     /* it may hold any device */
     bool tentative;      /* its pod is not bound, nor about to be */
-    bool closing;        /* a holder whose card takes no more pods */
+    bool closing;        /* a holder whose card takes no more pods, and will be given back */
+    bool recalled;       /* a holder whose card takes none for now, since a waiting pod needs its seat */
     uint64_t holder_key; /* set for a holder: as in struct holding */
-    uint16_t claim_count;
+    uint16_t claim_count, extra_count;
     struct claim *claims;
+    struct extra *extras;
 };
+
+void booking_free(struct booking *booking);
+
+static inline bool booking_has_device(const struct booking *booking)
+{
+    return booking->claim_count || booking->extra_count;
+}
 
 /* A pod of some owner on the node, or on one of its cards. */
 enum {
@@ -97,7 +106,7 @@ struct node {
     int64_t free_cpu_milli, free_memory_bytes; /* never negative; HOST_UNLIMITED if the node does not say */
     struct device *devices;
     struct pool *pools;
-    uint8_t device_count, pool_count;
+    uint8_t device_count, pool_count, extra_count;
     uint8_t own_closed; /* enum refusal, as the inventory has it */
     bool cordoned, discouraged;
     bool has_own_pods, has_plugin_pods, has_unreadable_pod;
@@ -107,11 +116,15 @@ struct node {
 
     /* For a node that lends. */
     bool lending_paused;
-    bool reclaims_loans; /* in a trial: holders with no sharers count as gone */
+    uint8_t lending_faults; /* how often in a row it has failed to lend a card */
+    uint8_t reclaimable;    /* in a trial: a holder with one of these loan flags and no sharers counts as gone */
     uint8_t lending_pool;
-    int32_t coming_holders; /* whose card is not known yet */
-    int64_t lender_seats;   /* that pods hold in that pool, holders too */
+    int32_t coming_holders;  /* whose card is not known yet */
+    int32_t missing_holders; /* that held pods still need; below zero if there are some to spare */
+    int32_t free_pod_slots;
+    int64_t lender_seats; /* that pods hold in that pool, holders too */
 
+    int64_t *free_extras; /* in the inventory's order; never negative */
     size_t tenant_count;
     struct tenant *tenants;
     struct inventory *inventory; /* NULL while the node is known only from pods that are bound to it */
@@ -133,6 +146,8 @@ uint64_t node_fingerprint(const struct node *node);
 
 bool node_hosts(const struct node *node, uint64_t owner_key);
 const struct pool *node_pool(const struct node *node, uint64_t resource_key);
+/* The position of that resource in inventory.extras, or -1. */
+int node_extra(const struct node *node, uint64_t key);
 /* The position in inventory.units of the device with that UUID, or -1. */
 int node_unit(const struct node *node, uint64_t key);
 

@@ -6,6 +6,7 @@ enum refusal {
     /* Would fit if other pods left. */
     REFUSAL_GPU_FULL,
     REFUSAL_TOO_FEW_FREE_CARDS,
+    REFUSAL_EXTRA_FULL,
     REFUSAL_DRAINING,
     REFUSAL_HOST_FULL,
     /* The pod and the node do not suit each other. */

@@ -5,6 +5,7 @@
 enum {
     MAX_ASKS = 16,
     MAX_PLUGIN_ASKS = 8,
+    MAX_EXTRAS = 8,
     MAX_GRANTS = 128,
 };
 
@@ -55,11 +56,18 @@ struct request {
     uint8_t ask_count, plugin_ask_count; /* at most one is above zero in a pod that gpupack places */
     struct ask asks[MAX_ASKS];           /* in the order of their containers */
     struct plugin_ask plugin_asks[MAX_PLUGIN_ASKS];
+    struct extra extras[MAX_EXTRAS]; /* up to the first with no key */
 };
 
 static inline bool request_wants_gpu(const struct request *request)
 {
     return request->ask_count || request->plugin_ask_count;
+}
+
+/* Whether it asks for anything that gpupack counts and kube-scheduler does not. */
+static inline bool request_wants_device(const struct request *request)
+{
+    return request_wants_gpu(request) || request->extras[0].key;
 }
 
 /* One container's part of one device. */

@@ -7,6 +7,7 @@ struct scratch {
     struct node node;
     struct device devices[MAX_DEVICES];
     struct pool pools[MAX_POOLS];
+    int64_t free_extras[MAX_POOLS];
 };
 
 static inline void scratch_copy(struct scratch *scratch, const struct node *node)
@@ -14,12 +15,15 @@ static inline void scratch_copy(struct scratch *scratch, const struct node *node
     scratch->node = *node;
     scratch->node.devices = scratch->devices;
     scratch->node.pools = scratch->pools;
+    scratch->node.free_extras = scratch->free_extras;
     scratch->node.tenant_count = 0;
     scratch->node.tenants = NULL;
     for (size_t i = 0; i < node->device_count; i++)
         scratch->devices[i] = node->devices[i];
     for (size_t i = 0; i < node->pool_count; i++)
         scratch->pools[i] = node->pools[i];
+    for (size_t i = 0; i < node->extra_count; i++)
+        scratch->free_extras[i] = node->free_extras[i];
 }
 
 static inline void scratch_book(struct scratch *scratch, struct booking booking)

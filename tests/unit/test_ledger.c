@@ -23,7 +23,7 @@ static json_t *bind_new(struct ledger *ledger, const char *uid, const char *limi
 
 static const char *next_to_wake(struct ledger *ledger)
 {
-    for (struct entry *fits; ledger_recheck(ledger, &fits);)
+    for (struct entry *fits; ledger_recheck(ledger, 0, &fits);)
         if (fits)
             return fits->uid;
     return "";

@@ -48,8 +48,8 @@ profiles:
     pluginConfig:
       - name: NodeResourcesFit
         args:
-          # No node advertises these: gpupack counts them, card by card.
-          ignoredResourceGroups: [gpupack.io]
+          # gpupack counts these, card by card. It is then offered full nodes too, and picks victims on them.
+          ignoredResourceGroups: [gpupack.io, nvidia.com]
       - name: PodTopologySpread
         args:
           # Spread only the pods that ask for it, not every Deployment's.

@@ -1,0 +1,71 @@
+#include "api/kube/budget.h"
+
+#include "base/json/tree.h"
+
+static struct requirement *require(struct selector *selector, const char *key, bool negated)
+{
+    struct requirement *requirement = APPEND(selector->requirements, selector->count);
+    *requirement = (struct requirement){.key = key_of(key), .negated = negated};
+    return requirement;
+}
+
+static void allow(struct requirement *requirement, const json_t *value)
+{
+    *APPEND(requirement->values, requirement->value_count) = key_of(tree_string_or_empty(value));
+}
+
+struct selector selector_decode(const json_t *tree)
+{
+    struct selector selector = {0};
+    const char *key;
+    size_t i, j;
+    json_t *value, *expression;
+    /* A missing selector matches no pod, and no pod has a label with no name. */
+    if (!tree)
+        require(&selector, "", false);
+    json_object_foreach (tree_get(tree, "matchLabels"), key, value)
+        allow(require(&selector, key, false), value);
+    json_array_foreach (tree_get(tree, "matchExpressions"), i, expression) {
+        const char *test = tree_text(expression, "operator");
+        bool negated = strcmp(test, "NotIn") == 0 || strcmp(test, "DoesNotExist") == 0;
+        struct requirement *requirement = require(&selector, tree_text(expression, "key"), negated);
+        json_array_foreach (tree_get(expression, "values"), j, value)
+            allow(requirement, value);
+    }
+    return selector;
+}
+
+struct budget budget_decode(const json_t *tree)
+{
+    const json_t *selector = tree_get(tree, "spec", "selector"), *status = tree_get(tree, "status");
+    json_int_t healthy = json_integer_value(tree_get(status, "currentHealthy"));
+    json_int_t desired = json_integer_value(tree_get(status, "desiredHealthy"));
+    bool current = json_integer_value(tree_get(status, "observedGeneration")) >=
+                   json_integer_value(tree_get(tree, "metadata", "generation"));
+    AUTO_BUFFER text = {0};
+    buffer_add_text(&text, "selector ");
+    tree_write(selector, &text);
+    return (struct budget){
+        .key = key_of(tree_text(tree, "metadata", "uid")),
+        .namespace_key = key_of(tree_text(tree, "metadata", "namespace")),
+        .selector_key = key_of(text.data),
+        .selector = selector_decode(selector),
+        .allowed = current ? json_integer_value(tree_get(status, "disruptionsAllowed")) : 0,
+        .spares_unready = strcmp(tree_text(tree, "spec", "unhealthyPodEvictionPolicy"), "AlwaysAllow") == 0 ||
+                          (healthy >= desired && desired > 0),
+    };
+}
+
+struct traits *traits_decode(const json_t *pod)
+{
+    json_t *labels = tree_get(pod, "metadata", "labels"), *value;
+    struct traits *traits = new_array(1, sizeof *traits + json_object_size(labels) * sizeof(struct label));
+    const char *key;
+    json_object_foreach (labels, key, value)
+        traits->labels[traits->label_count++] = (struct label){key_of(key), key_of(tree_string_or_empty(value))};
+    size_t i;
+    json_array_foreach (tree_get(pod, "status", "conditions"), i, value)
+        traits->ready |= !strcmp(tree_text(value, "type"), "Ready") && !strcmp(tree_text(value, "status"), "True");
+    traits->pending = strcmp(tree_text(pod, "status", "phase"), "Pending") == 0;
+    return traits;
+}

@@ -1,0 +1,45 @@
+/* ledger/reservations.h: the room that is kept for a pod while its victims leave.
+ * A reservation is booked on top of those victims, so that their room is never free to others. */
+#pragma once
+#include "ledger/victims.h"
+
+/* Who evicts the victims, and so how the reservation is recorded on the pod. */
+enum reserver {
+    RESERVED_BY_US,        /* our annotation */
+    RESERVED_BY_SCHEDULER, /* status.nominatedNodeName */
+};
+
+bool reservation_stands(const struct entry *entry);
+/* Whether the pod carries our annotation, or may. */
+bool reservation_is_ours(const struct entry *entry);
+
+/* Keeps room for a pod whose victims have been doomed. The pod's record is ignored until reservation_written() or,
+ * for the scheduler, until the nomination shows. */
+void reservation_make(struct ledger *ledger, struct entry *entry, uint32_t node, enum reserver by, int64_t now_ms);
+/* Takes the reply to a write of our annotation. */
+void reservation_written(struct ledger *ledger, struct pod *reply);
+/* Gives the room up. `recorded` says whether our annotation may have been written, and so must be erased. */
+void reservation_cancel(struct ledger *ledger, struct entry *entry, bool recorded);
+
+enum review {
+    REVIEW_NONE_DUE,
+    REVIEW_NOTHING_TO_DO,
+    REVIEW_WAKE,  /* its room is free, or the scheduler should think again */
+    REVIEW_ERASE, /* it has lapsed, and is ours to take off the pod */
+};
+/* Looks at the next reservation that is due. */
+enum review reservation_review(struct ledger *ledger, int64_t now_ms, struct pod_ref *out);
+void reservation_wake_failed(struct ledger *ledger, const char *uid);
+
+/* For the ledger's own files. */
+/* Follows the annotation or nomination that an unbound pod carries. */
+void reservation_follow(struct ledger *ledger, struct entry *entry, const struct pod *pod);
+void reservation_forget(struct ledger *ledger, struct entry *entry);
+/* The scheduler has been refused, so it must be told again when the room is free. */
+void reservation_refused(struct entry *entry);
+/* Books each waiting pod whose reservation stands. Call before room is given to any pod. */
+void reservations_restore(struct ledger *ledger, int64_t now_ms);
+/* Whether another pod's reservation could yet make kube-scheduler refuse this pod the node. */
+bool reservations_contest(const struct ledger *ledger, const struct entry *entry, uint32_t node);
+/* Takes the room of pods that yield if that would let this one fit, and says whether it did. */
+bool entry_make_way(struct ledger *ledger, struct entry *entry, const struct decision *decision);

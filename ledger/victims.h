@@ -1,0 +1,53 @@
+/* ledger/victims.h: the one routine that picks which pods must leave a node, among plugin pods and sharers alike. */
+#pragma once
+#include "ledger/ledger.h"
+
+/* What it costs to lose some pods. */
+struct loss {
+    int64_t top_priority, priority_sum;
+    size_t count;
+};
+
+#define NO_LOSS ((struct loss){.top_priority = INT64_MIN})
+#define WORST_LOSS ((struct loss){.top_priority = INT64_MAX, .count = SIZE_MAX})
+
+void loss_add(struct loss *loss, int32_t priority);
+/* By the highest priority among the pods, then their number, then the sum of their priorities. */
+bool loss_less(struct loss a, struct loss b);
+
+/* Why pods of lower priority were passed over. */
+enum hindrance {
+    HINDERED_BY_BUDGET = 1, /* until a budget changes */
+    HINDERED_FOR_NOW = 2,   /* by something that ends with no news, such as a bind that is under way */
+};
+
+struct victim_query {
+    struct entry *preemptor; /* must have a demand */
+    uint32_t node;
+    int64_t now_ms;
+    const struct key_map *chosen; /* keys of the UIDs that kube-scheduler will delete; or NULL */
+    const struct loss *bar;       /* only a smaller loss is of interest; or NULL */
+    unsigned hindrances;          /* added to, if no victims would do without those pods */
+};
+
+struct victims {
+    struct loss loss;
+    struct entry **pods;        /* loss.count of them; those under a budget come first */
+    struct placement placement; /* of the preemptor, once they have gone */
+};
+
+/* The cheapest pods of lower priority whose leaving lets the pod fit, beside those that are leaving anyway. Only pods
+ * with devices are picked, and none beyond its disruption budget. False if no choice would do. */
+bool victims_find(struct ledger *ledger, struct victim_query *query, struct victims *out);
+void victims_free(struct victims *victims);
+#define AUTO_VICTIMS __attribute__((cleanup(victims_free))) struct victims
+
+/* Whether the pod is about to be evicted, or is terminating and not stuck at it. */
+bool victim_is_leaving(struct entry *entry, int64_t now_ms);
+/* Says that a bound pod is about to be evicted, or no longer is. */
+void victim_doom(struct ledger *ledger, const char *uid, bool doomed, int64_t now_ms);
+/* Leaves a pod alone for a while, since the API server would not evict it. */
+void victim_spare(struct ledger *ledger, const char *uid, int64_t now_ms);
+
+/* Whether the pod would fit now, were the pods that yield to it gone. */
+bool entry_fits_without_yielders(struct ledger *ledger, struct entry *entry, uint32_t node);

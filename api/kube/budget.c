@@ -59,10 +59,10 @@ struct budget budget_decode(const json_t *tree)
 struct traits *traits_decode(const json_t *pod)
 {
     json_t *labels = tree_get(pod, "metadata", "labels"), *value;
-    struct traits *traits = new_array(1, sizeof *traits + json_object_size(labels) * sizeof(struct label));
+    struct traits *traits = new_array(1, sizeof *traits + json_object_size(labels) * sizeof(struct pod_label));
     const char *key;
     json_object_foreach (labels, key, value)
-        traits->labels[traits->label_count++] = (struct label){key_of(key), key_of(tree_string_or_empty(value))};
+        traits->labels[traits->label_count++] = (struct pod_label){key_of(key), key_of(tree_string_or_empty(value))};
     size_t i;
     json_array_foreach (tree_get(pod, "status", "conditions"), i, value)
         traits->ready |= !strcmp(tree_text(value, "type"), "Ready") && !strcmp(tree_text(value, "status"), "True");

@@ -4,7 +4,7 @@
 
 static bool holds(const struct requirement *requirement, const struct traits *pod)
 {
-    const struct label *label = pod->labels, *end = label + pod->label_count;
+    const struct pod_label *label = pod->labels, *end = label + pod->label_count;
     while (label < end && label->key != requirement->key)
         label++;
     bool found = label < end && !requirement->value_count;

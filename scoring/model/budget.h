@@ -2,7 +2,7 @@
 #pragma once
 #include "base/base.h"
 
-struct label {
+struct pod_label {
     uint64_t key, value;
 };
 
@@ -10,7 +10,7 @@ struct label {
 struct traits {
     bool pending, ready;
     size_t label_count;
-    struct label labels[];
+    struct pod_label labels[];
 };
 
 /* Holds if the pod has the label, with one of the values if any are listed. */

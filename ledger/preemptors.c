@@ -32,9 +32,11 @@ struct preemptor {
     bool told_of_budget;
 };
 
-struct victim_refs victim_refs_of(const struct victims *victims)
+struct victim_refs victim_refs_of(const struct victims *victims, const struct node *node)
 {
-    struct victim_refs refs = {new_array(victims->loss.count, sizeof *refs.each), victims->loss.count};
+    struct victim_refs refs = {new_array(victims->loss.count, sizeof *refs.each), victims->loss.count, ""};
+    if (placement_needs_holder(&victims->placement, node))
+        memcpy(refs.lender_uid, node->inventory->uid, UUID_SIZE);
     for (size_t i = 0; i < refs.count; i++)
         refs.each[i] = pod_ref_of(victims->pods[i]);
     return refs;
@@ -219,7 +221,8 @@ enum search_result search_end(struct ledger *ledger, const struct search *search
     entry->preemptor->owed_to_scheduler = false;
     if (!offer_holds(ledger, entry, search->node, now_ms))
         return SEARCH_ASK_AGAIN;
-    *out = (struct preemption){.pod = search->pod, .victims = victim_refs_of(&victims)};
+    *out = (struct preemption){.pod = search->pod,
+                               .victims = victim_refs_of(&victims, &ledger->cluster.nodes[search->node])};
     snprintf(out->node, sizeof out->node, "%s", ledger->cluster.nodes[search->node].name);
     for (size_t i = 0; i < out->victims.count; i++)
         victim_doom(ledger, out->victims.each[i].uid, true, now_ms);

@@ -8,9 +8,10 @@
 struct victim_refs {
     struct pod_ref *each; /* the caller frees it */
     size_t count;
+    char lender_uid[UUID_SIZE]; /* the node's, if the preemptor will then need a new holder there; or empty */
 };
 
-struct victim_refs victim_refs_of(const struct victims *victims);
+struct victim_refs victim_refs_of(const struct victims *victims, const struct node *node);
 
 /* One pod's pass over the nodes of its offer. It may let go of the lock between nodes. */
 struct search {
@@ -37,7 +38,7 @@ enum search_result {
     SEARCH_NOTHING_TO_DO,
     SEARCH_BLOCKED,   /* budgets are in the way, and the pod has not been told yet */
     SEARCH_ASK_AGAIN, /* the caller must wake the pod, so that the scheduler makes a fresh offer */
-    SEARCH_REQUEUE, /* likewise, for a pod that the scheduler refused by itself */
+    SEARCH_REQUEUE,   /* likewise, for a pod that the scheduler refused by itself */
     SEARCH_RESERVED,  /* the victims are doomed and their room kept; the caller must end with preemption_end() */
 };
 

@@ -52,7 +52,7 @@ bool proposal_weigh(struct ledger *ledger, const char *uid, struct proposal *pro
             loss_add(&proposal->loss, known ? ((struct entry *)known->pointer)->priority : query.preemptor->priority);
     }
     free(proposal->added.each);
-    proposal->added = victim_refs_of(&added);
+    proposal->added = victim_refs_of(&added, &ledger->cluster.nodes[query.node]);
     if (rival && proposal->budgets_broken != rival->budgets_broken)
         return proposal->budgets_broken < rival->budgets_broken;
     return !rival || loss_less(proposal->loss, rival->loss);

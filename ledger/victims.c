@@ -203,6 +203,9 @@ static void sort_out_pods(struct ledger *ledger, struct hunt *hunt)
     scratch_copy(&hunt->staying, &ledger->cluster.nodes[asked->node]);
     /* A fraction can use an open holder's card as it is. */
     hunt->staying.node.reclaimable = LOAN_CLOSING | (hunt->query.request->plugin_ask_count ? LOAN_OPEN : 0);
+    /* Nobody is evicted for a card that the node may well fail to lend. */
+    hunt->staying.node.lending_paused |=
+        hunt->staying.node.lending_faults > 0 || ledger->sites[asked->node].lender.refused;
     node_clear(&hunt->staying.node);
     for (struct entry *other = ledger->sites[asked->node].pods; other; other = other->on_node.next) {
         if (other == asked->preemptor || victim_is_leaving(other, asked->now_ms) || is_chosen(asked, other) ||

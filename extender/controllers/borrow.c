@@ -22,30 +22,27 @@ static int call_on_holders(struct service *service, const char *method, const ch
     return kube_call(service->kube, &(struct kube_call){method, path.data, body, CALL_MS}, NULL, err);
 }
 
-static int post_holder(struct service *service, const struct loan_task *task, bool sized, struct error *err)
+bool holder_create(struct service *service, const char *node, const char *node_uid, bool dry_run)
 {
     uint64_t serial = 0;
     if (getrandom(&serial, sizeof serial, 0) < 0)
         abort();
-    json_auto_t *pod = holder_encode(&service->holders, task->node, task->node_uid, serial, sized);
-    return call_on_holders(service, "POST", "", pod, err);
-}
-
-static void create_holder(struct service *service, const struct loan_task *task)
-{
-    struct error err, unused;
-    int status = post_holder(service, task, true, &err);
+    struct error errors[2];
+    int status = MHD_HTTP_FORBIDDEN;
     /* A LimitRange may forbid amounts so small, and then supplies its own. */
-    if (status == MHD_HTTP_FORBIDDEN)
-        status = post_holder(service, task, false, &unused);
-    if (status / 100 == 2) {
-        log_info("borrowing a card", "node", task->node);
-        return;
+    for (int sized = true; sized >= 0 && status == MHD_HTTP_FORBIDDEN; sized--) {
+        json_auto_t *pod = holder_encode(&service->holders, node, node_uid, serial, sized);
+        status = call_on_holders(service, "POST", dry_run ? "?dryRun=All" : "", pod, &errors[sized]);
     }
-    log_warn("holder not created", "node", task->node, "error", err.text);
+    if (status / 100 == 2) {
+        log_write(dry_run ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "borrowing a card", "node", node, NULL);
+        return true;
+    }
+    log_warn("holder not created", "node", node, "error", errors[true].text);
     LOCK(service);
-    if (status != KUBE_NO_REPLY)
-        borrow_holder_refused(service->ledger, task->node);
+    if (dry_run || status != KUBE_NO_REPLY)
+        borrow_holder_refused(service->ledger, node);
+    return false;
 }
 
 /* Returns whether it did that to this very pod. */
@@ -114,7 +111,7 @@ enum step borrow_step(struct service *service)
     if (task.action == LOAN_NONE_DUE || !term || leader_term(service) != term)
         return STEP_IDLE;
     if (task.action == LOAN_CREATE)
-        create_holder(service, &task);
+        holder_create(service, task.node, task.node_uid, false);
     else if (task.action == LOAN_CLOSE || task.action == LOAN_DELETE)
         act_on_pod(service, &task.pod, task.action == LOAN_CLOSE);
     else if (task.action == LOAN_REMOVE_SHARER)

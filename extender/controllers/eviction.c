@@ -37,12 +37,12 @@ bool pod_evict(struct service *service, const struct pod_ref *ref, bool dry_run,
     return false;
 }
 
-bool evictions_allowed(struct service *service, struct victim_refs pods, int64_t deadline_ms)
+bool evictions_allowed(struct service *service, const char *node, struct victim_refs pods, int64_t deadline_ms)
 {
-    for (size_t i = 0; i < pods.count && service->kube; i++)
+    for (size_t i = 0; i < pods.count; i++)
         if (!pod_evict(service, &pods.each[i], true, deadline_ms))
             return false;
-    return true;
+    return !*pods.lender_uid || holder_create(service, node, pods.lender_uid, true);
 }
 
 void pod_tell_of_budget(struct service *service, const struct pod_ref *ref)

@@ -9,9 +9,12 @@ void search_run(struct service *service, struct search *search);
 
 /* True too if the pod is already gone. One that the API server will not evict is spared for a while. */
 bool pod_evict(struct service *service, const struct pod_ref *ref, bool dry_run, int64_t deadline_ms);
-/* Whether each of these pods could be evicted. */
-bool evictions_allowed(struct service *service, struct victim_refs pods, int64_t deadline_ms);
+/* Whether each of these pods could be evicted, and any holder that is then needed could be made. */
+bool evictions_allowed(struct service *service, const char *node, struct victim_refs pods, int64_t deadline_ms);
 void pod_tell_of_budget(struct service *service, const struct pod_ref *ref);
+
+/* Tells the ledger if the holder is refused (borrow.c). */
+bool holder_create(struct service *service, const char *node, const char *node_uid, bool dry_run);
 
 /* Fresh evidence, from the API server itself. Each logs why it has none. */
 /* The caller owns the inventory. NULL too if there is no such node. */

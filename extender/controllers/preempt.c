@@ -97,7 +97,8 @@ static void carry_out(struct service *service, const struct preemption *preempti
 {
     enum preemption_outcome outcome = PREEMPTION_REFUSED;
     size_t evicted = 0;
-    if (evictions_allowed(service, preemption->victims, clock_ms() + CALL_MS) && leader_term(service) == term) {
+    if (evictions_allowed(service, preemption->node, preemption->victims, clock_ms() + CALL_MS) &&
+        leader_term(service) == term) {
         json_auto_t *written = write_reservation(service, &preemption->pod, preemption->node);
         if (written && preemption->victims.count && is_still_needed(service, preemption, written))
             evicted = evict_all(service, preemption, term);
@@ -140,7 +141,8 @@ enum step preempt_step(struct service *service)
         free(preemption.victims.each);
     } else if (result == SEARCH_BLOCKED) {
         pod_tell_of_budget(service, &search.pod);
-    } else if (result != SEARCH_NOTHING_TO_DO && !(result == SEARCH_REQUEUE ? requeue : pod_wake)(service, &search.pod)) {
+    } else if (result != SEARCH_NOTHING_TO_DO &&
+               !(result == SEARCH_REQUEUE ? requeue : pod_wake)(service, &search.pod)) {
         LOCK(service);
         preemptor_wake_failed(service->ledger, search.pod.uid, clock_ms());
     }

@@ -52,7 +52,7 @@ static bool is_borne_out(struct call *call, const struct proposal *proposal, int
     struct service *service = call->service;
     if (!service->kube)
         return true;
-    if (!evictions_allowed(service, proposal->added, deadline_ms))
+    if (!evictions_allowed(service, proposal->node, proposal->added, deadline_ms))
         return false;
     json_auto_t *touched = NULL;
     struct error unused;

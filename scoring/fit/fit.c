@@ -319,6 +319,14 @@ static inline bool place_devices(const struct query *query, const struct node *n
     return !query->request->ask_count || place_containers(query, node, out);
 }
 
+bool placement_needs_holder(const struct placement *placement, const struct node *node)
+{
+    for (size_t i = 0; node->lends && i < placement->share_count; i++)
+        if (!(node->devices[placement->shares[i].device].loan & LOAN_OPEN))
+            return true;
+    return false;
+}
+
 /* Holders are pods too. Were there no room for one, the kubelet would turn away either it or the pod. */
 static inline bool leaves_room_for_holders(const struct request *request, const struct node *node,
                                            const struct placement *placement)

@@ -18,6 +18,9 @@ struct placement {
 /* Finds the devices that the policy likes best. On false, *out means nothing. */
 bool fit_place(const struct query *query, const struct node *node, struct placement *out);
 
+/* Whether it takes a card that is yet to be borrowed. */
+bool placement_needs_holder(const struct placement *placement, const struct node *node);
+
 /* Whether the request's first ask may use this kind of device. If it is one of gpupack's own, sets what it takes. */
 bool fit_kind(const struct request *request, const struct kind *kind, struct load *load);
 

@@ -44,15 +44,6 @@ struct ranker {
     size_t digest_count;
 };
 
-/* A node that has failed to lend is asked again only after those that have failed less often. */
-static int lending_faults(const struct node *node, const struct placement *placement)
-{
-    for (size_t i = 0; node->lending_faults && i < placement->share_count; i++)
-        if (!(node->devices[placement->shares[i].device].loan & LOAN_OPEN))
-            return node->lending_faults;
-    return 0;
-}
-
 static inline float cost_on(const struct query *query, const struct node *node, struct cached_digest *cached,
                             uint64_t tag)
 {
@@ -64,7 +55,9 @@ static inline float cost_on(const struct query *query, const struct node *node, 
         cached->tag = tag;
     }
     bool shunned = node->discouraged && !(query->request->tolerates & TOLERATES_DISCOURAGEMENT);
-    return query->policy->node_cost(query, node, &cached->digest, &placement) + SHUNNED_COST * (shunned + lending_faults(node, &placement));
+    /* A node that has failed to lend is asked again only after those that have failed less often. */
+    int faults = node->lending_faults && placement_needs_holder(&placement, node) ? node->lending_faults : 0;
+    return query->policy->node_cost(query, node, &cached->digest, &placement) + SHUNNED_COST * (shunned + faults);
 }
 
 float rank_node(const struct query *query, const struct node *node)

@@ -127,3 +127,17 @@ void pieces_finish(struct pieces *pieces)
     }
     add_span(pieces, pieces->trailer, sizeof pieces->trailer, NULL);
 }
+
+size_t pieces_read(struct pieces *pieces, char *out, size_t room)
+{
+    size_t copied = 0;
+    while (copied < room && pieces->spans_read < pieces->count) {
+        struct iovec *span = &pieces->spans[pieces->spans_read];
+        size_t bytes = MIN(span->iov_len, room - copied);
+        memcpy(out + copied, span->iov_base, bytes);
+        copied += bytes;
+        *span = (struct iovec){(char *)span->iov_base + bytes, span->iov_len - bytes};
+        pieces->spans_read += !span->iov_len;
+    }
+    return copied;
+}

@@ -15,6 +15,7 @@ struct pieces {
     size_t count, bytes;
     struct iovec *spans;
     struct piece **held;
+    size_t spans_read;
     uint64_t fingerprint; /* of the plain text, as it was cut */
     uint32_t crc, plain_bytes;
     unsigned char trailer[10];
@@ -26,3 +27,5 @@ void pieces_destroy(struct pieces *pieces); /* accepts NULL */
 void pieces_add(struct pieces *pieces, struct piece *piece, bool after_comma);
 void pieces_add_text(struct pieces *pieces, const char *text);
 void pieces_finish(struct pieces *pieces);
+/* Copies the next bytes of a finished text, as many as are left and fit, and returns how many. Uses up the spans. */
+size_t pieces_read(struct pieces *pieces, char *out, size_t room);

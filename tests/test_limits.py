@@ -67,6 +67,40 @@ def test_large_headers_are_refused(server, dial):
     assert refused == (431, "the headers are above the limit of 32 KiB")
 
 
+def test_a_crowded_query_is_refused(server, dial):
+    def reply_to(count):
+        return reply_on(dial(server.status_port, HEALTH.replace(b"z", b"z?" + b"&".join([b"a"] * count), 1)))
+
+    assert reply_to(100) == (200, None)
+    for count in 101, 2500, 15000:
+        assert reply_to(count) == (414, "the query's parameters are above the limit of 100")
+
+
+def test_the_most_fields_and_bytes_leave_room_for_a_body_and_the_reply(server, dial):
+    cookies = "Cookie: " + "; ".join(f"c{number}=" + "x" * 153 for number in range(200))
+    head = post(cookies, *["a: b"] * 97, f"Content-Length: {MIB}")
+    head = head.replace(b"/filter", b"/filter?" + b"&" * 99, 1)
+    assert 32000 < len(head) <= 32768
+    assert reply_on(dial(server.port, head + b" " * MIB))[0] == 200
+
+
+@pytest.mark.parametrize(("opening", "field"), [(b"", b"a: b\r\n"), (b"Cookie: ", b"a=b; ")])
+def test_no_number_of_headers_or_cookies_harms_the_server(server, dial, opening, field):
+    def status_with(count):
+        with contextlib.suppress(ConnectionError):  # the few counts that leave no room for the reply's headers
+            connection = dial(
+                server.status_port, b"GET /state HTTP/1.1\r\n" + opening + field * count + b"a: b\r\n\r\n"
+            )
+            with connection, http.client.HTTPResponse(connection) as reply:
+                reply.begin()
+                return reply.status
+
+    statuses = [status_with(count) for count in range(1500, 2100)]
+    assert (statuses[0], statuses[-1]) == (200, 431)
+    assert statuses.count(None) < 10
+    assert server.is_ready()
+
+
 def test_deep_nesting_is_refused(server):
     assert "no deeper than 200" in server.http.call("POST", "/filter", b'{"Pod":' + b"[" * 100000)["Error"]
 

@@ -3,6 +3,8 @@
 import gzip
 import json
 import random
+import ssl
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlencode, urlsplit
@@ -155,6 +157,29 @@ def test_gzip_is_sent_only_when_accepted_and_holds_the_same_text(serve):
         assert gzip.decompress(packed.body) == plain.body
     assert len(http.send("GET", "/state", headers=GZIP).body) < len(http.send("GET", "/state").body) / 3
     assert "Content-Encoding" not in get(http, "/state?limit=1", {"Accept-Encoding": "gzip;q=0, br"}).headers
+
+
+@pytest.mark.parametrize(("node_count", "cookie_bytes"), [(8200, 0), (5000, 30000), (50000, 30000)])
+def test_a_large_cluster_is_sent_whole_in_every_form(serve, tmp_path, cleanup, node_count, cookie_bytes):
+    certificate, key = tmp_path / "tls.crt", tmp_path / "tls.key"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=status -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    nodes = [f"n{number}" for number in range(node_count)]
+    options = "--status-listen", "127.0.0.1:0", "--tls-cert", certificate, "--tls-key", key
+    gpupack = serve([managed_node(name) for name in nodes], *options)
+    anonymous = Client(gpupack.status_port, ssl.create_default_context(cafile=certificate))
+    cleanup.callback(anonymous.close)
+    cookie = {"Cookie": "a=" + "x" * cookie_bytes} if cookie_bytes else {}
+
+    for client in gpupack.http, anonymous:
+        for headers in cookie, cookie | GZIP:
+            whole = client.send("GET", "/state", headers=headers)
+            assert names(json.loads(decoded(whole))) == nodes
+            head = client.send("HEAD", "/state", headers=headers)
+            assert (head.status, int(head.headers["Content-Length"])) == (200, len(whole.body))
+            assert (
+                client.send("GET", "/state", headers=headers | {"If-None-Match": whole.headers["ETag"]}).status == 304
+            )
 
 
 @pytest.mark.parametrize(

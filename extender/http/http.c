@@ -14,10 +14,13 @@
 
 enum {
     MAX_HEADER_BYTES = 32 << 10,
+    MAX_PARAMETERS = 100,
     SMALL_BYTES = 64 << 10, /* a body or reply up to this always has room, so binds and probes do */
     REQUEST_MS = 10000,     /* for the first line of a new connection, and then for the rest of each request */
     REPLY_MS = 30000,
     SURPLUS_CONNECTIONS = 64, /* accepted beyond the limit, to be told so */
+    /* Half is for reading. The rest holds a copy of the cookies, 64 bytes for each header, cookie and parameter, and
+     * the reply's headers. It is cleared after every request, so a larger one would slow each call. */
     CONNECTION_BUFFER_BYTES = 128 << 10,
     THREAD_STACK_BYTES = 1 << 20,
 };
@@ -34,6 +37,7 @@ struct http_server {
 enum refusal_cause {
     NOT_REFUSED,
     HEADERS_TOO_LARGE,
+    TOO_MANY_PARAMETERS,
     BODY_TOO_LARGE,
     BUFFERS_FULL,
     CONNECTIONS_FULL,
@@ -95,6 +99,7 @@ static enum MHD_Result refuse(const struct http_limits *limits, struct MHD_Conne
     } refusals[] = {
         [HEADERS_TOO_LARGE] = {MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE, "the headers are", MAX_HEADER_BYTES >> 10,
                                " KiB"},
+        [TOO_MANY_PARAMETERS] = {MHD_HTTP_URI_TOO_LONG, "the query's parameters are", MAX_PARAMETERS, ""},
         [BODY_TOO_LARGE] = {MHD_HTTP_CONTENT_TOO_LARGE, "the body is",
                             limits->body_bytes >> (limits->body_bytes < MIB ? 10 : 20),
                             limits->body_bytes < MIB ? " KiB" : " MiB"},
@@ -110,14 +115,15 @@ static enum MHD_Result refuse(const struct http_limits *limits, struct MHD_Conne
     return send_reply(connection, &reply);
 }
 
-/* Counts the session as holding this much in place of what it did, if there is room. */
+/* Counts the session as holding this much in place of what it did, if there is room. There always is when no other
+ * session holds any, so that a reply is never refused for its size alone. */
 static bool charge(struct http_server *server, struct session *session, size_t bytes)
 {
     if (bytes <= SMALL_BYTES)
         bytes = 0;
     size_t held = session->charged_bytes, total = server->buffered_bytes;
     do {
-        if (total - held + bytes > server->settings.limits.buffered_bytes)
+        if (bytes > held && total > held && total - held + bytes > server->settings.limits.buffered_bytes)
             return false;
     } while (held != bytes && !atomic_compare_exchange_weak(&server->buffered_bytes, &total, total - held + bytes));
     session->charged_bytes = bytes;
@@ -188,7 +194,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     struct http_request request = {.method = method, .path = path, .connection = connection};
     if (!session->has_headers) {
         session->has_headers = true;
-        session->refusal = take_headers(server, session, &request);
+        if (!session->refusal)
+            session->refusal = take_headers(server, session, &request);
         if (!session->refusal)
             return MHD_YES;
     } else if (*upload_size) {
@@ -200,13 +207,28 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                             : answer(server, session, &request);
 }
 
+/* libmicrohttpd hangs up without a reply if the parameters overflow the connection's buffer. It parses them next, from
+ * this very text, so ending the text at the question mark leaves room to refuse the request. */
+static enum refusal_cause cut_crowded_query(char *uri)
+{
+    char *query = uri ? strchr(uri, '?') : NULL;
+    size_t count = 0;
+    for (const char *at = query; at; at = strchr(at + 1, '&'))
+        count++;
+    if (count <= MAX_PARAMETERS)
+        return NOT_REFUSED;
+    query[1] = '\0';
+    return TOO_MANY_PARAMETERS;
+}
+
 /* What it returns is the `state` of the request's other callbacks. */
 static void *on_first_line(void *context, const char *uri, struct MHD_Connection *connection)
 {
-    (void)context, (void)uri;
+    (void)context;
     struct session *session = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     session->caller.deadline_ms = clock_ms() + REQUEST_MS;
     session->has_headers = false;
+    session->refusal = cut_crowded_query((char *)uri);
     return session;
 }
 

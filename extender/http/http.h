@@ -68,7 +68,7 @@ const char *http_header(const struct http_request *request, const char *name);
 /* Replaces the reply with {"Error": message}. */
 void http_fail(struct http_reply *reply, int status, const char *message);
 
-/* For pollers (http_polling.c). */
+/* For pollers (polling.c). */
 struct http_parameter {
     const char *name;
     const char **value; /* starts as NULL, and stays so if it is left out or empty */

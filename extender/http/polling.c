@@ -6,6 +6,10 @@
 
 #include "extender/http/http.h"
 
+enum {
+    BLOCK_BYTES = 1 << 20, /* sent at a time; smaller blocks slowed a large reply */
+};
+
 struct query_reading {
     const struct http_parameter *parameters;
     size_t count;
@@ -56,6 +60,13 @@ bool http_accepts_gzip(const struct http_request *request)
     return gzip && (!weight || strtod(weight + 1, NULL) > 0);
 }
 
+/* A response that is queued only once is read in order. */
+static ssize_t read_pieces(void *pieces, uint64_t position, char *out, size_t room)
+{
+    (void)position;
+    return (ssize_t)pieces_read(pieces, out, room);
+}
+
 static void release_pieces(void *pieces)
 {
     pieces_destroy(pieces);
@@ -72,11 +83,10 @@ struct MHD_Response *http_pieces_response(struct MHD_Connection *connection, str
     if (known && (strstr(known, tag + strlen("W/")) || strcmp(known, "*") == 0))
         reply->status = MHD_HTTP_NOT_MODIFIED;
 
-    struct MHD_IoVec *spans = new_array(pieces->count, sizeof *spans);
-    for (size_t i = 0; i < pieces->count; i++)
-        spans[i] = (struct MHD_IoVec){pieces->spans[i].iov_base, pieces->spans[i].iov_len};
-    struct MHD_Response *response = must(MHD_create_response_from_iovec(spans, pieces->count, release_pieces, pieces));
-    free(spans);
+    /* Not an iovec response: libmicrohttpd copies that list into the connection's fixed buffer, and aborts the process
+     * if it does not fit. */
+    struct MHD_Response *response = must(MHD_create_response_from_callback(
+        pieces->bytes, MIN(pieces->bytes, BLOCK_BYTES), read_pieces, pieces, release_pieces));
     MHD_add_response_header(response, "ETag", tag);
     MHD_add_response_header(response, "Cache-Control", "private, no-cache");
     MHD_add_response_header(response, "Vary", "Accept-Encoding, Authorization");

@@ -122,6 +122,7 @@ data:
       - args:
           ignoredResourceGroups:
           - gpupack.io
+          - nvidia.com
         name: NodeResourcesFit
       - args:
           defaultConstraints: []
@@ -176,13 +177,15 @@ rules:
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   # Preemption
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # Borrowing: a holder belongs to its Node, and a lost one's sharers are deleted
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Who may see pod names in /state
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # The webhook leaves plain GPU pods alone where NVIDIA's DRA driver runs
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list]}
   # The webhook's caBundle
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -382,7 +385,7 @@ spec:
         app.kubernetes.io/component: scheduler
       annotations:
         # kube-scheduler reads its configuration only at start.
-        checksum/config: dd2fe7f79851da89e12f2fa3e586aa119aca32431d292daa097cf036469bd8fa
+        checksum/config: 9c63ec85f989dd5eb79838ef6c1a67590d5f7d6191ad0a7ccb775e36bcd53674
     spec:
       serviceAccountName: gpupack
       nodeSelector:
@@ -529,6 +532,32 @@ webhooks:
     namespaceSelector:
       matchLabels: {gpupack.io/enabled: "true"}
     matchConditions:
+      - name: asks-for-a-plugin-device
+        expression: |-
+          (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).exists(c,
+            c.?resources.?limits.orValue({}).exists(name, name.matches('^nvidia[.]com/(gpu([.]shared)?$|mig-)')) ||
+            c.?resources.?requests.orValue({}).exists(name, name.matches('^nvidia[.]com/(gpu([.]shared)?$|mig-)')))
+  # Pods that did not ask for gpupack. It takes them unless the cluster has GPUs that it cannot place.
+  - name: plain.gpupack.io
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "gpupack", name: gpupack, port: 443, path: /mutate-plain}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {key: gpupack.io/enabled, operator: NotIn, values: ["true", "false"]}
+    matchConditions:
+      - name: has-no-gpupack-annotation
+        expression: |-
+          !object.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpupack.io/'))
+      # So that gpupack's holders never wait for the webhook.
+      - name: names-no-node
+        expression: object.spec.?nodeName.orValue('') == ''
       - name: asks-for-a-plugin-device
         expression: |-
           (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).exists(c,

@@ -7,11 +7,12 @@ import subprocess
 import pytest
 import yaml
 
+from tests.support.admission import created, make_namespace, url_of
 from tests.support.agent import REPORT
 from tests.support.chart import CHART, ChartError, render
 from tests.support.client import HttpError
 from tests.support.gpupack import gpupack_binary
-from tests.support.kube_api import path_of
+from tests.support.kube_api import path_of, pods_path
 from tests.support.objects import INVENTORY, name_of, node, pod, share
 from tests.support.process import ROOT, find_program, version_of, wait_until
 
@@ -135,6 +136,27 @@ def test_the_agent_gets_every_card_as_other_pods_get_theirs_but_takes_none():
 def test_a_bad_value_is_refused_by_name(values, message):
     with pytest.raises(ChartError, match=message):
         render(values)
+
+
+@pytest.mark.parametrize("kind", ["requests", "limits"])
+def test_every_pod_of_the_chart_is_admitted_under_a_quota(api, cleanup, kind):
+    namespace, amounts = f"quota-on-{kind}", {"cpu": "1", "memory": "1Gi"}
+    limits = {f"{part}.resources.limits": amounts for part in ("gpupack", "scheduler", "agent")}
+    items = render({"devices.runtimeClass": "", **(limits if kind == "limits" else {})}, namespace)
+    hard = {f"{kind}.cpu": "10", f"{kind}.memory": "10Gi"}
+    metadata = {"name": "quota", "namespace": namespace}
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": hard}}
+    make_namespace(api, namespace)
+    stored = cleanup.enter_context(created(api, quota))
+    api.call("PUT", f"{url_of(quota)}/status", stored | {"status": {"hard": hard, "used": dict.fromkeys(hard, "0")}})
+
+    def refusal(spec):
+        reply = api.send("POST", f"{pods_path(namespace)}?dryRun=All", {"metadata": {"name": "a"}, "spec": spec})
+        return "" if reply.status == 201 else reply.json()["message"]
+
+    wait_until(lambda: "must specify" in refusal({"containers": [{"name": "a", "image": "a"}]}), "the quota to apply")
+    pods = [only(items, "Pod"), *(only(items, each)["spec"]["template"] for each in ("Deployment", "DaemonSet"))]
+    assert [refusal(each["spec"]) for each in pods] == [""] * 3
 
 
 def annotate(api, item, annotations, subresource=""):
@@ -287,6 +309,8 @@ def test_gpupack_can_create_only_pods_as_harmless_as_a_holder(api, cleanup):
 
     apply_policy(api, cleanup, "gpupack-holders", lambda: refusal({}, hostPID=True))
     assert refusal({}) == ""
+    limits = {"cpu": "0", "memory": "32Mi", "nvidia.com/gpu": "1"}
+    assert refusal({"resources": {"requests": limits | {"memory": "16Mi"}, "limits": limits}}) == ""
     assert "only holders" in refusal({"command": ["sh"]})
     assert "only holders" in refusal({"securityContext": {"allowPrivilegeEscalation": True}})
     assert "only holders" in refusal({}, volumes=[{"name": "root", "hostPath": {"path": "/"}}])

@@ -2,6 +2,7 @@
 
 import base64
 import copy
+import json
 import socket
 import ssl
 import subprocess
@@ -22,6 +23,7 @@ from tests.support.admission import (
     url_of,
 )
 from tests.support.client import Client, HttpError
+from tests.support.fault_proxy import ALWAYS, FaultProxy, answer, answer_bytes
 from tests.support.gpupack import gpupack_binary
 from tests.support.kube_api import KubeApi, pods_path
 from tests.support.objects import ALLOCATION, share
@@ -33,6 +35,9 @@ MERGE = {"Content-Type": "application/merge-patch+json"}
 PLUGIN_GPU = {"nvidia.com/gpu": 1}
 TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
 VOID = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]
+ROUTING = "routing of plain GPU pods"
+DRA = "/apis/resource.k8s.io"
+DRA_FOUND = "the cluster has NVIDIA's DRA driver"
 
 
 def typed(limits=None, annotations=None, namespace="default", labels=None, **spec):
@@ -50,6 +55,29 @@ def refusal(api, pod):
     """Why a dry run fails, or ''."""
     reply = api.send("POST", pods_path(pod["metadata"]["namespace"]) + "?dryRun=All", pod)
     return reply.json()["message"] if reply.status >= 300 else ""
+
+
+def scheduler_of(api, pod):
+    return submit(api, pod, "?dryRun=All")["spec"]["schedulerName"]
+
+
+def await_routing(api, server, scheduler, reason):
+    """Waits until a plain pod goes to that scheduler, and the log's last word gives the reason."""
+
+    def holds():
+        chosen, logged = scheduler_of(api, typed(PLUGIN_GPU)), server.logged(ROUTING)
+        return chosen == scheduler and logged and reason in logged[-1]["reason"]
+
+    wait_until(holds, f"plain pods to go to {scheduler}, since {reason}")
+
+
+def dra_object(kind, name, **spec):
+    return {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def resource_slice(driver):
+    pool = {"name": "pool", "generation": 1, "resourceSliceCount": 1}
+    return dra_object("ResourceSlice", f"slice.{driver}", driver=driver, nodeName="gpu", pool=pool)
 
 
 def sources(container):
@@ -94,6 +122,7 @@ def chart(control_plane):
     items, api = chart_objects(), control_plane.api
     make_namespace(api, NAMESPACE)
     make_namespace(api, "opted-in", {"gpupack.io/enabled": "true"})
+    make_namespace(api, "opted-out", {"gpupack.io/enabled": "false"})
     with ExitStack() as stack:
         stack.enter_context(created(api, runtime_class("nvidia")))
         for item in items:
@@ -176,16 +205,119 @@ def test_bad_requests_are_refused_with_the_fix(api, webhook):
         assert fix in refusal(api, pod)
 
 
-def test_plugin_pods_are_routed_only_when_they_or_their_namespace_ask(api, webhook):
-    asks = {"gpupack.io/policy": "spread"}
-    for pod in (typed(PLUGIN_GPU, asks), typed(PLUGIN_GPU, namespace="opted-in")):
+def test_every_kind_of_plugin_pod_is_routed(api, webhook):
+    await_routing(api, webhook, "gpupack", "every GPU")
+    pods = [typed({f"nvidia.com/{name}": 1}) for name in ("gpu", "gpu.shared", "mig-1g.10gb")]
+    pods += [typed(initContainers=[objects.container("warm", PLUGIN_GPU)]), typed(PLUGIN_GPU, namespace="opted-in")]
+    for pod in pods:
         spec = submit(api, pod)["spec"]
         assert spec["schedulerName"] == "gpupack" and TOLERATION in spec["tolerations"]
         assert "runtimeClassName" not in spec and "env" not in spec["containers"][0]
-    for pod in (typed(PLUGIN_GPU), typed(namespace="opted-in"), typed(PLUGIN_GPU, asks, nodeName="gpu")):
-        assert submit(api, pod)["spec"]["schedulerName"] == "default-scheduler"
+
+
+def test_a_plain_pod_that_is_not_routed_is_neither_changed_nor_refused(api, webhook):
+    await_routing(api, webhook, "gpupack", "every GPU")
+    label = {"internal.gpupack.io/holder": "true"}  # which a routed pod loses
+    unreadable = {f"nvidia.com/mig-{size}g.10gb": 1 for size in range(1, 20)}
+    assert "kinds of plugin device" in refusal(api, typed(unreadable, namespace="opted-in"))
+    for pod in (
+        typed(PLUGIN_GPU, labels=label, schedulerName="volcano"),
+        typed(PLUGIN_GPU, labels=label, nodeName="gpu"),
+        typed(PLUGIN_GPU, labels=label, resourceClaims=[{"name": "nic", "resourceClaimName": "nic"}]),
+        typed(PLUGIN_GPU, labels=label, namespace="opted-out"),
+        typed({"nvidia.com/gpu": 0}, labels=label),
+        typed({"nvidia.com/hostdev": 1}, labels=label),
+        typed(unreadable, labels=label),
+    ):
+        stored = submit(api, pod)
+        assert stored["spec"]["schedulerName"] == pod["spec"].get("schedulerName", "default-scheduler")
+        assert stored["metadata"]["labels"] == label and TOLERATION not in stored["spec"]["tolerations"]
+
+
+def test_asking_for_gpupack_beats_the_namespace_but_not_another_way_to_a_node(api, webhook):
+    asks = {"gpupack.io/policy": "spread"}
+    assert scheduler_of(api, typed(PLUGIN_GPU, asks, "opted-out")) == "gpupack"
+    fraction = submit(api, typed(share("1Gi"), namespace="opted-out"))["spec"]
+    assert (fraction["schedulerName"], sources(fraction["containers"][0])) == ("gpupack", wiring("main"))
+    claims = [{"name": "nic", "resourceClaimName": "nic"}]
+    for pod in (
+        typed(namespace="opted-in"),
+        typed(PLUGIN_GPU, asks, nodeName="gpu"),
+        typed(PLUGIN_GPU, asks, "opted-in", resourceClaims=claims),
+    ):
+        assert scheduler_of(api, pod) == "default-scheduler"
     foreign = submit(api, typed(PLUGIN_GPU, {**asks, ALLOCATION: "{}"}, schedulerName="volcano"))
     assert (foreign["spec"]["schedulerName"], foreign["metadata"]["annotations"]) == ("volcano", asks)
+
+
+def test_plain_pods_are_opt_in_while_a_node_has_hamis_plugin(api, webhook):
+    node = api.create(objects.plugin_node("gpu"))
+    await_routing(api, webhook, "gpupack", "every GPU")
+    api.patch(node, {"metadata": {"annotations": {"hami.io/node-nvidia-register": "GPU-a,10,16384,100"}}})
+    await_routing(api, webhook, "default-scheduler", "HAMi")
+    assert TOLERATION not in submit(api, typed(PLUGIN_GPU))["spec"]["tolerations"]
+    asking = typed(PLUGIN_GPU, {"gpupack.io/policy": "pack"}), typed(PLUGIN_GPU, namespace="opted-in")
+    assert [scheduler_of(api, pod) for pod in (*asking, typed(share("1Gi")))] == ["gpupack"] * 3
+
+    api.patch(node, {"metadata": {"annotations": {"hami.io/node-nvidia-register": None}}})
+    await_routing(api, webhook, "gpupack", "every GPU")
+    assert [each["scheduler"] for each in webhook.logged(ROUTING)] == ["gpupack", "default", "gpupack"]
+
+
+def test_plain_pods_are_opt_in_while_nvidias_dra_driver_is_there(api, start_replica, port, cleanup):
+    cleanup.enter_context(created(api, dra_object("DeviceClass", "compute-domain-daemon.nvidia.com")))
+    cleanup.enter_context(created(api, resource_slice("compute-domain.nvidia.com")))
+    with created(api, dra_object("DeviceClass", "gpu.nvidia.com")):
+        server = start_replica(at=port)
+        await_routing(api, server, "default-scheduler", DRA_FOUND)
+    await_routing(api, server, "gpupack", "every GPU")
+    cleanup.enter_context(created(api, resource_slice("gpu.nvidia.com")))
+    await_routing(api, server, "default-scheduler", DRA_FOUND)
+    assert [each["scheduler"] for each in server.logged(ROUTING)] == ["default", "gpupack", "default"]
+
+
+@pytest.fixture
+def start_proxied(control_plane, port, tmp_path, start_gpupack, cleanup):
+    """start_proxied(faults) runs a replica whose GETs meet the fault of the pattern that they match."""
+
+    def start(faults, **settings):
+        proxy = cleanup.enter_context(FaultProxy(control_plane))
+        rules = [proxy.inject("GET", pattern, fault, ALWAYS) for pattern, fault in faults.items()]
+        options = ["--kubeconfig", proxy.write_kubeconfig(tmp_path / "proxied"), "--webhook-name", "gpupack"]
+        options += ["--webhook-secret", f"{NAMESPACE}/gpupack-webhook", "--webhook-listen", f"127.0.0.1:{port}"]
+        return start_gpupack(*options, **settings), rules
+
+    return start
+
+
+def test_a_cluster_without_the_dra_api_has_no_dra_driver(api, start_proxied):
+    server, (absent,) = start_proxied({DRA: answer_bytes(404, b"404 page not found\n")})
+    await_routing(api, server, "gpupack", "every GPU")
+    assert absent.hits
+
+
+def test_a_beta_class_that_serves_the_plugins_resource_is_nvidias_driver(api, start_proxied):
+    def serves(body):
+        return answer_bytes(200, json.dumps(body).encode())
+
+    classes = {"items": [dra_object("DeviceClass", "any", extendedResourceName="nvidia.com/gpu")]}
+    group = {"preferredVersion": {"version": "v1beta1"}}
+    server, _ = start_proxied({rf"{DRA}(\?|$)": serves(group), f"{DRA}/v1beta1/deviceclasses": serves(classes)})
+    await_routing(api, server, "default-scheduler", DRA_FOUND)
+
+
+def test_plain_pods_are_left_alone_while_dra_cannot_be_read(api, start_proxied):
+    server, _ = start_proxied({"/resourceslices": answer(403)})
+    await_routing(api, server, "default-scheduler", "cannot tell")
+    assert "/resourceslices" in server.logged("cannot look for NVIDIA's DRA driver")[0]["error"]
+
+
+def test_plain_pods_are_left_alone_until_the_nodes_are_read(api, start_proxied):
+    server, (no_nodes,) = start_proxied({"/api/v1/nodes": answer(503)}, wait_ready=False)
+    wait_until(lambda: not refusal(api, typed(share("1Gi"))) and server.logged("webhook certificate made"), "an answer")
+    assert scheduler_of(api, typed(PLUGIN_GPU)) == "default-scheduler"
+    no_nodes.lift()
+    await_routing(api, server, "gpupack", "every GPU")
 
 
 def test_the_holder_label_counts_only_in_gpupacks_namespace(api, webhook):
@@ -384,7 +516,8 @@ def test_the_listener_serves_nothing_but_admission_and_health(api, webhook, port
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     client = Client(port, tls)
     calls = [("GET", "/healthz"), ("GET", "/state"), ("POST", "/bind"), ("GET", "/mutate"), ("POST", "/mutate")]
-    assert [client.send(method, path).status for method, path in calls] == [200, 404, 404, 405, 400]
+    calls += [("GET", "/mutate-plain"), ("POST", "/mutate-plain")]
+    assert [client.send(method, path).status for method, path in calls] == [200, 404, 404, 405, 400, 405, 400]
     client.close()
 
 

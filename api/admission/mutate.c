@@ -179,6 +179,9 @@ int admission_mutate(json_t *pod, const char *namespace, const struct admission_
     wire_containers(pod, read.demand);
     if (!request_wants_gpu(request) || check_route(spec, settings->scheduler_name, err) < 0)
         return request->ask_count ? -1 : 0; /* a plugin device needs nothing from us */
+    /* Two schedulers that allocate claims can give one device twice, so those are left to the default scheduler. */
+    if (!request->ask_count && json_array_size(tree_get(spec, "resourceClaims")))
+        return 0;
     json_object_set_new(spec, "schedulerName", json_string(settings->scheduler_name));
     add_tolerations(spec, settings->tolerations);
     /* The API server runs its own plugins again after a patch, so the class's overhead and selector still apply. */

@@ -6,7 +6,11 @@
 
 #include "api/admission/admission.h"
 #include "base/log.h"
+#include "extender/webhook/routing.h"
 #include "extender/webhook/trust.h"
+
+/* A path of its own, so that a replica too old to know it answers 404, and the pod is left alone. */
+#define PLAIN_PATH "/mutate-plain"
 
 #define DNS_LABEL "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 #define DNS_NAME DNS_LABEL "(\\." DNS_LABEL ")*"
@@ -26,6 +30,7 @@ struct webhook {
     struct tls_held certificate;
     struct http_server *server;
     struct trust *trust;
+    struct routing *routing;
 };
 
 static bool matches(const char *pattern, const char *text)
@@ -61,6 +66,15 @@ int webhook_check(const struct webhook_settings *settings, struct error *err)
     return 0;
 }
 
+static int answer_review(const struct webhook *webhook, const struct http_request *request, struct buffer *out,
+                         struct error *err)
+{
+    if (strcmp(request->path, PLAIN_PATH) != 0)
+        return admission_answer(request->body, &webhook->admission, out, err);
+    bool may_route = routing_takes_plain_pods(webhook->routing);
+    return admission_answer_plain(request->body, &webhook->admission, may_route, out, err);
+}
+
 static void route_webhook(void *context, const struct http_request *request, struct http_reply *reply)
 {
     const struct webhook *webhook = context;
@@ -68,12 +82,12 @@ static void route_webhook(void *context, const struct http_request *request, str
     if (strcmp(request->path, "/healthz") == 0) {
         reply->content_type = "text/plain";
         buffer_add_text(&reply->body, "ok\n");
-    } else if (strcmp(request->path, "/mutate") != 0) {
+    } else if (strcmp(request->path, "/mutate") != 0 && strcmp(request->path, PLAIN_PATH) != 0) {
         http_fail(reply, MHD_HTTP_NOT_FOUND, "no such endpoint; the webhook is at /mutate");
     } else if (strcmp(request->method, "POST") != 0) {
         reply->allow = "POST";
         http_fail(reply, MHD_HTTP_METHOD_NOT_ALLOWED, "use POST for this endpoint");
-    } else if (admission_answer(request->body, &webhook->admission, &reply->body, &err) < 0) {
+    } else if (answer_review(webhook, request, &reply->body, &err) < 0) {
         http_fail(reply, MHD_HTTP_BAD_REQUEST, err.text);
     }
 }
@@ -84,6 +98,7 @@ struct webhook *webhook_start(const struct webhook_settings *settings, struct se
     size_t slash = strcspn(settings->secret, "/");
     *webhook = (struct webhook){.admission = settings->admission, .certificate.lock = PTHREAD_MUTEX_INITIALIZER};
     webhook->admission.own_namespace = webhook->namespace = must(strndup(settings->secret, slash));
+    webhook->routing = routing_start(service);
     struct tls_files tls = {
         .certificate = "the webhook's certificate", .key = "its key", .held = &webhook->certificate};
     webhook->server =
@@ -111,6 +126,7 @@ void webhook_stop(struct webhook *webhook)
         return;
     trust_stop(webhook->trust);
     http_stop(webhook->server);
+    routing_stop(webhook->routing);
     buffer_free(&webhook->certificate.certificate);
     buffer_free(&webhook->certificate.key);
     free(webhook->namespace);

@@ -6,6 +6,8 @@
 
 #define MAIN(limits) "'containers':[{'name':'main','resources':{'limits':{" limits "}}}]"
 #define SHARE MAIN("'gpupack.io/memory':'1Gi'")
+#define GPU MAIN("'nvidia.com/gpu':'1'")
+#define CLAIMS "'resourceClaims':[{'name':'nic'}]"
 #define STALE                                                                                                          \
     "{'name':'NVIDIA_VISIBLE_DEVICES','valueFrom':{'fieldRef':{'fieldPath':'metadata.annotations[`devices.gpupack.io/" \
     "main`]'}}}"
@@ -75,6 +77,8 @@ static const struct pod_case {
      "{'limits':{'gpupack.io/gpus':'2','gpupack.io/memory':'2Gi'}}"},
     {"a pod that asks for zero is not routed", "{'spec':{" MAIN("'gpupack.io/memory':'0'") "}}", "schedulerName",
      "null"},
+    {"a plugin pod with claims is not routed", "{'spec':{" CLAIMS "," GPU "}}", "schedulerName", "null"},
+    {"a share with claims is", "{'spec':{" CLAIMS "," SHARE "}}", "schedulerName", "'gpupack'"},
     {"a copy that turns to the plugin loses our variable",
      "{'spec':{'containers':[{'name':'main','env':[" STALE "],'resources':{'limits':{'nvidia.com/gpu':'1'}}}]}}", "env",
      "[]"},
@@ -127,7 +131,36 @@ static void test_review(void **state)
     assert_contains(row->result < 0 ? err.text : reply.data, row->part);
 }
 
+/* The label would be stripped from a pod that asked for gpupack. */
+#define PLAIN(spec) REVIEW("CREATE", "{'metadata':{'labels':{'internal.gpupack.io/holder':'true'}},'spec':{" spec "}}")
+
+static const struct plain_case {
+    const char *name, *review;
+    bool may_route, patched;
+} plain_pods[] = {
+    {"a plain pod is routed", PLAIN(GPU), true, true},
+    {"a plain pod is untouched beside foreign GPUs", PLAIN(GPU), false, false},
+    {"a plain pod with a node is untouched", PLAIN("'nodeName':'a'," GPU), true, false},
+    {"a plain pod that asks for zero is untouched", PLAIN(MAIN("'nvidia.com/gpu':'0'")), true, false},
+    {"an unreadable plain pod is untouched", PLAIN(MAIN("'nvidia.com/gpu':'x'")), true, false},
+    {"even if it names our scheduler", PLAIN("'schedulerName':'gpupack'," MAIN("'nvidia.com/gpu':'x'")), true, false},
+};
+
+static void test_plain_pod(void **state)
+{
+    const struct plain_case *row = *state;
+    json_auto_t *review = parse(row->review);
+    AUTO_BUFFER body = {0};
+    AUTO_BUFFER reply = {0};
+    struct error err;
+    tree_write(review, &body);
+    struct span text = {body.data, body.length};
+    assert_int_equal(admission_answer_plain(text, &settings, row->may_route, &reply, &err), 0);
+    assert_contains(reply.data, row->patched ? "\"allowed\":true,\"patchType\"" : "\"allowed\":true}}");
+}
+
 int main(void)
 {
-    return RUN_ROWS(patches, test_patch) + RUN_ROWS(pods, test_pod) + RUN_ROWS(reviews, test_review);
+    return RUN_ROWS(patches, test_patch) + RUN_ROWS(pods, test_pod) + RUN_ROWS(reviews, test_review) +
+           RUN_ROWS(plain_pods, test_plain_pod);
 }

@@ -42,14 +42,14 @@ seccompProfile: {type: RuntimeDefault}
   c.?resources.?requests.orValue({}).exists(name, name.matches('{{ . }}')))
 {{- end }}
 
-{{/* What the webhook's entries share. */}}
+{{/* What the webhook's entries share. Takes the namespace and the path. */}}
 {{- define "gpupack.webhookCall" -}}
 admissionReviewVersions: [v1]
 sideEffects: None
 reinvocationPolicy: IfNeeded
 timeoutSeconds: 5
 clientConfig:
-  service: {namespace: {{ .Release.Namespace | quote }}, name: gpupack, port: 443, path: /mutate}
+  service: {namespace: {{ first . | quote }}, name: gpupack, port: 443, path: {{ last . }}}
 rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
 {{- end }}

@@ -18,13 +18,15 @@ rules:
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   # Preemption
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # Borrowing: a holder belongs to its Node, and a lost one's sharers are deleted
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Who may see pod names in /state
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # The webhook leaves plain GPU pods alone where NVIDIA's DRA driver runs
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list]}
   # The webhook's caBundle
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

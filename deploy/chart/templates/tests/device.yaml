@@ -27,5 +27,6 @@ spec:
           valueFrom: {fieldRef: {fieldPath: "metadata.annotations['devices.gpupack.io/check']"}}
         - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
       resources:
-        limits: {gpupack.io/memory: {{ .Values.test.memory }}}
+        # A ResourceQuota on CPU or memory refuses a pod that names neither.
+        limits: {cpu: 100m, memory: 128Mi, gpupack.io/memory: {{ .Values.test.memory }}}
       securityContext: {{- include "gpupack.unprivileged" . | nindent 8 }}

@@ -47,7 +47,8 @@ bool pod_wake(struct service *service, const struct pod_ref *ref)
     return status / 100 == 4 && status != MHD_HTTP_TOO_MANY_REQUESTS && status != MHD_HTTP_UNAUTHORIZED;
 }
 
-int pod_nominate(struct service *service, const struct pod_ref *ref, const char *node, bool only_mark, struct error *err)
+int pod_nominate(struct service *service, const struct pod_ref *ref, const char *node, bool only_mark,
+                 struct error *err)
 {
     json_auto_t *patch = json_pack("{s:{s:s, s:s, s:{s:s?}}}", "metadata", "uid", ref->uid, "resourceVersion",
                                    ref->version, "annotations", ANNOTATION_NOMINATED, node);

@@ -95,9 +95,13 @@ static void read_extras(struct inventory *inventory, const json_t *status)
     const char *name;
     json_t *amounts = tree_get(status, "allocatable") ?: tree_get(status, "capacity"), *value;
     json_object_foreach (amounts, name, value) {
-        int64_t amount = after_prefix(name, NVIDIA) && !is_gpu_resource(name) ? read_host_amount(inventory, status, name, QUANTITY_WHOLE) : 0;
+        int64_t amount = after_prefix(name, NVIDIA) && !is_gpu_resource(name)
+                             ? read_host_amount(inventory, status, name, QUANTITY_WHOLE)
+                             : 0;
         if (amount > 0 && inventory->extra_count == MAX_POOLS) {
-            inventory_warn(inventory, "Resources from %s on take no pods: a node may have at most %d other " NVIDIA " resources.", quotable(name), MAX_POOLS);
+            inventory_warn(inventory,
+                           "Resources from %s on take no pods: a node may have at most %d other " NVIDIA " resources.",
+                           quotable(name), MAX_POOLS);
             return;
         }
         if (amount > 0)

@@ -73,7 +73,8 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
     *node = (struct node){.name = old.name,
                           .inventory = inventory,
                           .own_closed = REFUSAL_UNKNOWN_NODE,
-                          .lending_paused = old.lending_paused, .lending_faults = old.lending_faults};
+                          .lending_paused = old.lending_paused,
+                          .lending_faults = old.lending_faults};
     free_room(&old);
     if (inventory) {
         node->own_closed = inventory->own_closed;
@@ -239,8 +240,10 @@ uint64_t node_fingerprint(const struct node *node)
             node->has_unreadable_pod << 11 | node->discouraged << 12 | node->lends << 13,
         node->lends ? node->lending_faults + 256 * node->missing_holders : 0,
         node->lends ? MIN(node->free_pod_slots, node->device_count + 1) : 0,
-        node->inventory && node->extra_count ? key_of_bytes(node->inventory->extras, node->extra_count * sizeof(struct extra)) +
-            key_of_bytes(node->free_extras, node->extra_count * sizeof *node->free_extras) : 0,
+        node->inventory && node->extra_count
+            ? key_of_bytes(node->inventory->extras, node->extra_count * sizeof(struct extra)) +
+                  key_of_bytes(node->free_extras, node->extra_count * sizeof *node->free_extras)
+            : 0,
         node->inventory && node->linked
             ? key_of_bytes(node->inventory->links,
                            node->inventory->card_count * node->inventory->card_count * sizeof(uint16_t))

@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.soak.run import PODS_PER_FAULT, Findings, full_plan, run_soak
 from tests.support.control_plane import ControlPlane
 
+SIGHTS = ("preemptions", "preemptions under a budget", "loans", "lost holders", "lost cards")
 MOST_RESUME_S = 20
 WARM_UP_BATCHES = 10
 LEAST_MEASURED_BATCHES = 25
@@ -32,12 +33,17 @@ def verdicts(found: Findings) -> list[tuple[bool, str]]:
         return not cases, "\n        ".join([f"{len(cases)} {what}", *cases[:20]])
 
     faults = ", ".join(f"{name} ({count})" for name, count in found.faults.most_common())
+    seen = found.audit.seen
     return [
         (
-            found.pods_bound == found.faults.total() * PODS_PER_FAULT,
+            found.pods_bound == found.pods_created,
             f"{found.pods_bound} pods bound through {found.faults.total()} faults: {faults}",
         ),
-        none_of("overbookings", found.overbookings),
+        (all(seen[kind] for kind in SIGHTS), "it saw " + ", ".join(f"{seen[kind]} {kind}" for kind in SIGHTS)),
+        none_of("overbookings", found.audit.overbookings),
+        none_of("pods removed without need", found.audit.needless_removals),
+        none_of("budgets broken", found.audit.broken_budgets),
+        none_of("shared cards left open to the plugin", found.audit.unheld_cards),
         none_of("bookings leaked", found.leaked),
         none_of("pods stuck", found.stuck),
         judge_memory(found.heap_kib),

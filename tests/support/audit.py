@@ -3,6 +3,7 @@
 It shares nothing with gpupack. A pod's record says only which devices it has: the amounts come from its spec.
 """
 
+import functools
 import json
 import re
 from collections import defaultdict
@@ -11,7 +12,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tests.support.client import Json
-from tests.support.objects import ALLOCATION, INVENTORY, name_of
+from tests.support.objects import ALLOCATION, WHOLE_GPU, cards_of, has_ended, name_of
 
 MIB = 2**20
 SUFFIXES = {
@@ -39,7 +40,7 @@ def audit(nodes: Sequence[Json], pods: Sequence[Json]) -> list[str]:
     """One line for each fault. Pods that are unbound or have finished hold nothing."""
     residents = defaultdict(list)
     for pod in pods:
-        if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
+        if not has_ended(pod):
             residents[pod["spec"].get("nodeName")].append(pod)
     return [
         f"{name_of(node)}: {fault}"
@@ -58,6 +59,21 @@ def devices_of(pod: Json) -> dict[str, list[str]]:
     }
 
 
+def uuids_of(pod: Json) -> set[str]:
+    """The devices that any of its containers will see."""
+    return {uuid for uuids in devices_of(pod).values() for uuid in uuids}
+
+
+def plugin_gpus_of(pod: Json) -> int:
+    return int(_peak(pod, lambda each: _limit(each, WHOLE_GPU)))
+
+
+def cards_wanted_by(pod: Json) -> dict[str, int]:
+    """For each container that asks for gpupack's own devices."""
+    return {each["name"]: cards for each in _containers(pod) if (cards := _cards_wanted(each))}
+
+
+@functools.cache
 def quantity(text: str) -> Fraction:
     number, suffix = re.fullmatch(r"([+-]?[\d.]+(?:[eE][+-]?\d+)?)(\w*)", text).groups()
     return Fraction(number) * SUFFIXES[suffix]
@@ -96,7 +112,7 @@ def _plugin_faults(node: Json, pods: Sequence[Json]) -> Iterator[str]:
 
 def _devices(node: Json) -> dict[str, Device]:
     devices = {}
-    for card in json.loads(node["metadata"].get("annotations", {}).get(INVENTORY, '{"gpus": []}'))["gpus"]:
+    for card in cards_of(node):
         if not card.get("slices"):
             usable_mib = card["memoryMiB"] - card.get("reservedMiB", 0)
             devices[card["uuid"]] = Device(card["uuid"], usable_mib, Fraction(100), False)
@@ -124,7 +140,7 @@ def _share(container: Json, device: Device) -> tuple[Fraction, Fraction]:
 
 
 def _record_faults(pod: Json, devices: dict[str, Device]) -> Iterator[str]:
-    wanted = {each["name"]: cards for each in _containers(pod) if (cards := _cards_wanted(each))}
+    wanted = cards_wanted_by(pod)
     if not wanted:
         return
     record = json.loads(pod["metadata"].get("annotations", {}).get(ALLOCATION, '{"containers": []}'))
@@ -155,7 +171,7 @@ def _device_faults(node: Json, pods: Sequence[Json]) -> Iterator[str]:
         yield from _record_faults(pod, devices)
         if pod["metadata"].get("annotations", {}).get("gpupack.io/isolation") == "hardware":
             loners.add(name_of(pod))
-        for uuid in devices.keys() & {uuid for uuids in devices_of(pod).values() for uuid in uuids}:
+        for uuid in devices.keys() & uuids_of(pod):
             uses[uuid].append(_use(pod, uuid, devices[uuid]))
     for uuid, users in uses.items():
         device, names = devices[uuid], ", ".join(use.pod for use in users)

@@ -5,7 +5,8 @@ import json
 import select
 import ssl
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -56,6 +57,12 @@ class Client:
         if reply.status >= 300:
             raise HttpError(f"{method} {path}", reply)
         return reply.json()
+
+    def stream(self, path: str) -> Iterator[Json]:
+        """The lines of a watch, decoded."""
+        with closing(self._connection()) as connection:
+            connection.request("GET", path, headers=self._headers)
+            yield from map(json.loads, connection.getresponse())
 
     def close(self) -> None:
         while self._idle:

@@ -14,7 +14,8 @@ from tests.support.process import Process, find_program, free_ports
 
 
 def missing_programs() -> list[str]:
-    return [name for name in ("etcd", "kube-apiserver", "kube-scheduler", "openssl") if not find_program(name)]
+    programs = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "openssl")
+    return [name for name in programs if not find_program(name)]
 
 
 def kubeconfig_of(cluster: Json, user: Json) -> Json:

@@ -79,6 +79,12 @@ def hang(exchange: "Exchange") -> None:
     exchange.server.closed.wait()
 
 
+def silent_watch(exchange: "Exchange") -> None:
+    """Accepts a watch, and never sends an event."""
+    exchange.begin_events()
+    hang(exchange)
+
+
 def hold_until(released: threading.Event) -> Fault:
     """Forwards the request once the test says so, even if the client has given up by then."""
 
@@ -170,11 +176,14 @@ class Exchange(BaseHTTPRequestHandler):
             else:
                 self.reply(response.status, response.read(), response.headers["Retry-After"])
 
-    def relay_events(self, response: http.client.HTTPResponse) -> None:
+    def begin_events(self) -> None:
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
+
+    def relay_events(self, response: http.client.HTTPResponse) -> None:
+        self.begin_events()
         while piece := response.read1(self.server.watch_piece_bytes):
             self.server.watches_flow.wait()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))

@@ -89,6 +89,20 @@ class Gpupack(Process):
             each["Host"]: each["Score"] for each in self.http.call("POST", "/prioritize", extender_args(pod, nodes))
         }
 
+    def preempt(
+        self, pod: Json, proposal: Mapping[str, Sequence[Json] | None], whole_pods: bool = False
+    ) -> dict[str, list[str]]:
+        """The UIDs of the victims on each node that gpupack keeps."""
+        wrap = (lambda item: item) if whole_pods else (lambda item: {"UID": item["metadata"]["uid"]})
+        victims = {
+            node: {"Pods": pods and [wrap(each) for each in pods], "NumPDBViolations": 0}
+            for node, pods in proposal.items()
+        }
+        body = {"Pod": pod, "NodeNameToVictims": None, "NodeNameToMetaVictims": None}
+        body["NodeNameToVictims" if whole_pods else "NodeNameToMetaVictims"] = victims
+        answer = self.http.call("POST", "/preempt", body)["NodeNameToMetaVictims"]
+        return {node: [each["UID"] for each in chosen["Pods"]] for node, chosen in answer.items()}
+
     def bind(self, pod: Json, node: str) -> str:
         """The error, or ''."""
         metadata = pod["metadata"]

@@ -1,9 +1,11 @@
 """The few things that tests do to a Kubernetes API server."""
 
-from collections.abc import Iterable
+import http.client
+import threading
+from collections.abc import Callable, Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.client import Client, Json
+from tests.support.client import Client, HttpError, Json
 from tests.support.process import wait_until
 
 NODES = "/api/v1/nodes"
@@ -12,6 +14,10 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 
 def pods_path(namespace: str = "default") -> str:
     return f"/api/v1/namespaces/{namespace}/pods"
+
+
+def budgets_path(namespace: str = "default") -> str:
+    return f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"
 
 
 def path_of(item: Json) -> str:
@@ -27,6 +33,22 @@ def scheduling_failure(pod: Json) -> str:
     return next((each["message"] for each in conditions if each["type"] == "PodScheduled" and "message" in each), "")
 
 
+def persist(call: Callable[[], object], done_statuses: Container[int], stopping: threading.Event) -> None:
+    """Outlasts a restart of the API server. `done_statuses` show that nothing is left to do."""
+    while not stopping.is_set():
+        try:
+            call()
+            return
+        except HttpError as error:
+            if error.status in done_statuses:
+                return
+            if error.status in (400, 422):
+                raise
+        except (OSError, http.client.HTTPException):
+            pass
+        stopping.wait(0.2)
+
+
 class KubeApi(Client):
     def create(self, item: Json) -> Json:
         """Creates a node or pod, and returns it with the server's UID."""
@@ -37,6 +59,15 @@ class KubeApi(Client):
         """Creates them in parallel, so in no fixed order."""
         with ThreadPoolExecutor(8) as pool:
             return list(pool.map(self.create, items))
+
+    def ensure(self, collection: str, item: Json) -> None:
+        """Creates an object that outlives a test, unless it exists."""
+        reply = self.send("POST", collection, item)
+        if reply.status not in (201, 409):
+            raise HttpError(f"POST {collection}", reply)
+
+    def ensure_namespace(self, name: str) -> None:
+        self.ensure("/api/v1/namespaces", {"metadata": {"name": name}})
 
     def get(self, item: Json) -> Json:
         return self.call("GET", path_of(item))
@@ -54,6 +85,13 @@ class KubeApi(Client):
 
     def pods(self) -> list[Json]:
         return self.call("GET", "/api/v1/pods")["items"]
+
+    def event_reasons(self, item: Json) -> set[str]:
+        found = self.call("GET", f"/api/v1/events?fieldSelector=involvedObject.uid={item['metadata']['uid']}")
+        return {event["reason"] for event in found["items"]}
+
+    def wait_event(self, item: Json, reason: str) -> None:
+        wait_until(lambda: reason in self.event_reasons(item), f"the Event {reason}")
 
     def wait_bound(self, pod: Json, timeout_s: float = 30) -> Json:
         """The pod, once it has a node."""

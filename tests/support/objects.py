@@ -9,12 +9,48 @@ from tests.support.process import ROOT
 
 ALLOCATION = "gpupack.io/allocation"
 INVENTORY = "gpupack.io/inventory"
+RESERVED = "internal.gpupack.io/reserved"
+WHOLE_GPU = "nvidia.com/gpu"
 EXAMPLE_NODES = ROOT / "tests/nodes"
 Limits = Mapping[str, object]
 
 
 def name_of(item: Json) -> str:
     return item["metadata"]["name"]
+
+
+def uid_of(item: Json) -> str:
+    return item["metadata"]["uid"]
+
+
+def annotation_of(item: Json, key: str) -> str | None:
+    return item["metadata"].get("annotations", {}).get(key)
+
+
+def node_of(item: Json) -> str | None:
+    return item["spec"].get("nodeName")
+
+
+def is_terminating(item: Json) -> bool:
+    return "deletionTimestamp" in item["metadata"]
+
+
+def is_healthy(item: Json) -> bool:
+    return item.get("status", {}).get("phase") == "Running" and not is_terminating(item)
+
+
+def has_ended(item: Json) -> bool:
+    return item.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def labelled(item: Json, **labels: str) -> Json:
+    item["metadata"].setdefault("labels", {}).update(labels)
+    return item
+
+
+def in_namespace(namespace: str, item: Json) -> Json:
+    item["metadata"]["namespace"] = namespace
+    return item
 
 
 def node(name: str, labels: Mapping[str, str] | None = None, resources: Limits | None = None) -> Json:
@@ -69,6 +105,11 @@ def inventory(cards: Sequence[Json]) -> str:
     return json.dumps({"version": 1, "gpus": [{"index": index, **each} for index, each in enumerate(cards)]})
 
 
+def cards_of(item: Json) -> list[Json]:
+    """The entries of a node's inventory."""
+    return json.loads(annotation_of(item, INVENTORY) or '{"gpus": []}')["gpus"]
+
+
 def managed_node(name: str, cards: int | Sequence[Json] = 1) -> Json:
     """A node whose cards gpupack hands out. A number stands for that many 16Gi cards."""
     result = node(name, {"gpupack.io/managed": "true"})
@@ -82,6 +123,11 @@ def share(memory: object = None, compute: object = None, gpus: object = None) ->
     """Limits that ask for gpupack's own devices."""
     amounts = {"memory": memory, "compute": compute, "gpus": gpus}
     return {f"gpupack.io/{key}": amount for key, amount in amounts.items() if amount is not None}
+
+
+def whole(gpus: int = 1) -> Limits:
+    """Limits that ask for the device plugin's GPUs."""
+    return {WHOLE_GPU: gpus}
 
 
 def container(name: str, limits: Limits | None = None, sidecar: bool = False) -> Json:
@@ -123,6 +169,15 @@ def owned_by(owner: str, item: Json) -> Json:
     reference = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "uid": uid, "controller": True}
     item["metadata"] |= {"ownerReferences": [reference], "labels": {"app": owner}}
     return item
+
+
+def budget_over(name: str, pods: Sequence[Json], min_available: int) -> Json:
+    """A PodDisruptionBudget for pods of one namespace, which it selects by their label `name`."""
+    rule = {"key": "name", "operator": "In", "values": [each["metadata"]["labels"]["name"] for each in pods]}
+    return {
+        "metadata": {"name": name, "namespace": pods[0]["metadata"]["namespace"]},
+        "spec": {"selector": {"matchExpressions": [rule]}, "minAvailable": min_available},
+    }
 
 
 def cluster_file(items: Sequence[Json]) -> Json:

@@ -64,7 +64,7 @@ SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.tools/bin"
 
 .PHONY: all objects programs run test unit pytest lint format bench bench-quick bench-decisions bench-bursts bench-memory clean
-.PHONY: fakes fuzz run-fuzzers manifests
+.PHONY: bench-preemption fakes fuzz run-fuzzers manifests
 
 all: $(BUILD)/gpupack
 
@@ -143,10 +143,14 @@ bench-decisions: $(BENCH_PROGRAMS)
 # One after another, since they would slow each other.
 bench: bench-decisions
 	$(MAKE) bench-bursts
+	$(MAKE) bench-preemption
 	$(MAKE) bench-memory
 
 bench-bursts: $(BUILD)/gpupack $(BUILD)/gpupack-floor needs-test
 	GPUPACK=$< $(PYTHON) -m bench.burst --skip-if-missing
+
+bench-preemption: $(BUILD)/gpupack needs-test
+	GPUPACK=$< $(PYTHON) -m bench.preemption --skip-if-missing
 
 bench-memory: $(BUILD)/gpupack needs-run
 	GPUPACK=$< $(PYTHON) -m bench.memory

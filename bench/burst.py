@@ -20,10 +20,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.cluster import CARDS, HOST, Cluster, busy_cluster, unlike_requests
-from bench.options import count, make_parser
-from tests.support.audit import audit, devices_of
+from bench.options import count, make_parser, parse_with_kubernetes
+from tests.support.audit import audit, uuids_of
 from tests.support.client import HttpError, Json
-from tests.support.control_plane import ControlPlane, missing_programs
+from tests.support.control_plane import ControlPlane
 from tests.support.gpupack import Gpupack, gpupack_binary
 from tests.support.kube_api import pods_path
 from tests.support.objects import Limits, name_of, pod, share
@@ -66,7 +66,7 @@ def measured_pod(name: str, limits: Limits) -> Json:
 
 
 def cards_used(pods: Sequence[Json]) -> set[str]:
-    return {uuid for item in pods for uuids in devices_of(item).values() for uuid in uuids}
+    return {uuid for item in pods for uuid in uuids_of(item)}
 
 
 def judge(cluster: Cluster, placed: Sequence[Json]) -> Tightness:
@@ -209,13 +209,9 @@ def main() -> None:
         default="created",
         help="time from first create to last bind on a warm scheduler, or from first bind to last of pods that waited",
     )
-    parser.add_argument("--skip-if-missing", action="store_true", help="succeed if Kubernetes is not installed")
-    arguments = parser.parse_args()
+    arguments = parse_with_kubernetes(parser, "the bursts")
     if arguments.pods < 10:
         parser.error("argument --pods: must be at least 10")
-    if missing := missing_programs():
-        print(f"SKIPPED the bursts, for lack of {', '.join(missing)}; run `make needs-test`.", file=sys.stderr)
-        sys.exit(0 if arguments.skip_if_missing else 1)
     requests = {"like": [LIKE_REQUEST] * arguments.pods, "unlike": unlike_requests(arguments.pods * 3 // 10)}
     workloads = {
         kind: [json.dumps(measured_pod(f"{kind}-{i:05}", each)).encode() for i, each in enumerate(limits)]

@@ -6,7 +6,7 @@ import uuid
 from dataclasses import dataclass
 
 from tests.support.client import Json
-from tests.support.objects import ALLOCATION, INVENTORY, Limits, card, managed_node, name_of, pod, share
+from tests.support.objects import ALLOCATION, Limits, card, managed_node, name_of, pod, share
 
 CARDS = 8
 MODELS = [("NVIDIA-H100-80GB-HBM3", 81559), ("NVIDIA-A100-SXM4-40GB", 40960), ("NVIDIA-L4", 23034)]
@@ -21,10 +21,6 @@ class Cluster:
 
     def __str__(self) -> str:
         return f"{len(self.nodes):,} nodes of {CARDS} cards, {self.booked_percent:.0f}% booked"
-
-
-def cards_of(node: Json) -> list[Json]:
-    return json.loads(node["metadata"]["annotations"][INVENTORY])["gpus"]
 
 
 def resident(name: str, node: Json, cards: list[Json], percent: int) -> Json:

@@ -7,8 +7,10 @@ import sys
 import pytest
 
 from bench import burst
-from bench.cluster import busy_cluster, cards_of, resident
+from bench.cluster import busy_cluster, resident
 from tests.support.audit import audit
+from tests.support.objects import cards_of
+from tests.support.priorities import MOST_WRITES
 from tests.support.process import ROOT
 
 
@@ -39,6 +41,14 @@ def test_burst_benchmark_reports_every_contender(options, gpupack_rows):
     report = run_bench("burst", f"--nodes 12 --pods 20 --runs 1 {options}")
     assert re.search(r"^do-nothing extender +\d+ +\d+-\d+ +1\.00$", report, re.MULTILINE)
     assert len(re.findall(r"^gpupack.* \d+-\d+ +[\d.]+( +[1-9]\d*){3}$", report, re.MULTILINE)) == gpupack_rows
+
+
+@pytest.mark.usefixtures("control_plane")
+def test_preemption_benchmark_reports_each_kind_of_pod_and_node():
+    report = run_bench("preemption", "--nodes 4 --pods 2")
+    rows = re.findall(r"^\S.* nodes +[\d.]+ +[\d.]+ +(\d+) +(\d+)$", report, re.MULTILINE)
+    assert len(rows) == 4
+    assert all(int(victims) > 0 and 0 < int(writes) <= MOST_WRITES for victims, writes in rows)
 
 
 def test_memory_benchmark_reports_each_size():

@@ -338,6 +338,15 @@ static inline bool leaves_room_for_holders(const struct request *request, const 
                             holders * HOLDER_MEMORY_MIB * MIB <= node->free_memory_bytes - request->memory_bytes);
 }
 
+/* Pods that wait for a card which the node cannot lend must not keep each other waiting there by sharing it. */
+static inline bool can_get_holders(const struct request *request, const struct node *node,
+                                   const struct placement *placement)
+{
+    const struct pool *pool = &node->pools[node->lending_pool];
+    bool in_vain = node->missing_holders > 0 && (node->lending_paused || pool->used > pool->allocatable);
+    return !(in_vain && placement_needs_holder(placement, node)) && leaves_room_for_holders(request, node, placement);
+}
+
 static __attribute__((noinline)) bool place_on_open_cards(const struct query *query, const struct node *node,
                                                           struct placement *out)
 {
@@ -352,7 +361,7 @@ bool fit_place(const struct query *query, const struct node *node, struct placem
     const struct request *request = query->request;
     return request->cpu_milli <= node->free_cpu_milli && request->memory_bytes <= node->free_memory_bytes &&
            !node_refusal(request, node) && place_devices(query, node, out) &&
-           (!node->lends || leaves_room_for_holders(request, node, out) || place_on_open_cards(query, node, out));
+           (!node->lends || can_get_holders(request, node, out) || place_on_open_cards(query, node, out));
 }
 
 /* Whether an empty node would have enough devices for the container. If none suits, the nearest miss says why. */

@@ -237,7 +237,7 @@ uint64_t node_fingerprint(const struct node *node)
         node->inventory ? node->inventory->cpu_milli : 0,
         node->inventory ? node->inventory->memory_bytes : 0,
         node->own_closed | node->cordoned << 8 | node->has_own_pods << 9 | node->has_plugin_pods << 10 |
-            node->has_unreadable_pod << 11 | node->discouraged << 12 | node->lends << 13,
+            node->has_unreadable_pod << 11 | node->discouraged << 12 | node->lends << 13 | node->lending_paused << 14,
         node->lends ? node->lending_faults + 256 * node->missing_holders : 0,
         node->lends ? MIN(node->free_pod_slots, node->device_count + 1) : 0,
         node->inventory && node->extra_count

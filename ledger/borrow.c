@@ -40,6 +40,8 @@ void borrow_holder_seen(struct ledger *ledger, struct entry *holder)
     struct lender *lender = &ledger->sites[holder->node].lender;
     lender->holders_on_the_way -= lender->holders_on_the_way > 0;
     lender->has_holders = true;
+    /* Its report may have come first, and then it is this that wins a lost card back. */
+    site_vacated(ledger, holder->node);
     borrow_note_change(ledger, holder->node);
 }
 

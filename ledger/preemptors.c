@@ -15,14 +15,20 @@ enum {
     MOST_FAULT_MS = 60000,
 };
 
+/* One bit for each node. */
+struct node_set {
+    uint64_t *words;
+    size_t word_count;
+};
+
 struct preemptor {
     struct entry *entry;
     struct preemptor *prev, *next; /* among the ledger's; unlinked while only news of a node could help it */
     /* Its latest offer. */
-    uint64_t *offered; /* one bit for each node */
-    size_t offered_words;
+    struct node_set offered;
     uint64_t epoch;
     int64_t fresh_until_ms;
+    struct node_set declined; /* where the scheduler proposed victims to no avail */
 
     int64_t due_ms;          /* of its next search; INT64_MAX while it waits for a budget to change */
     uint64_t budget_changes; /* as of the search that a budget hindered */
@@ -31,6 +37,27 @@ struct preemptor {
     bool owed_to_scheduler; /* whose own proposal was put off */
     bool told_of_budget;
 };
+
+static void node_set_clear(struct node_set *set)
+{
+    free(set->words);
+    *set = (struct node_set){0};
+}
+
+/* Ignores NO_NODE. */
+static void node_set_add(struct node_set *set, uint32_t node)
+{
+    if (node == NO_NODE)
+        return;
+    while (set->word_count <= node / 64)
+        (void)APPEND(set->words, set->word_count);
+    set->words[node / 64] |= (uint64_t)1 << node % 64;
+}
+
+static bool node_set_has(const struct node_set *set, uint32_t node)
+{
+    return node / 64 < set->word_count && set->words[node / 64] >> node % 64 & 1;
+}
 
 struct victim_refs victim_refs_of(const struct victims *victims, const struct node *node)
 {
@@ -72,14 +99,15 @@ void preemptor_forget(struct ledger *ledger, struct entry *entry)
     if (!entry->preemptor)
         return;
     set_aside(ledger, entry->preemptor);
-    free(entry->preemptor->offered);
+    node_set_clear(&entry->preemptor->offered);
+    node_set_clear(&entry->preemptor->declined);
     free(entry->preemptor);
     entry->preemptor = NULL;
 }
 
 static bool was_offered(const struct preemptor *preemptor, uint32_t node)
 {
-    return node / 64 < preemptor->offered_words && preemptor->offered[node / 64] >> node % 64 & 1;
+    return node_set_has(&preemptor->offered, node);
 }
 
 void preemptor_refused(struct ledger *ledger, struct entry *entry, const struct decision *decision, int64_t now_ms)
@@ -88,12 +116,9 @@ void preemptor_refused(struct ledger *ledger, struct entry *entry, const struct 
     if (!entry->demand->may_preempt || !request_wants_device(&entry->demand->request))
         return;
     struct preemptor *preemptor = preemptor_of(entry);
-    free(preemptor->offered);
-    preemptor->offered_words = howmany(ledger->site_count, 64);
-    preemptor->offered = new_array(preemptor->offered_words, sizeof *preemptor->offered);
+    node_set_clear(&preemptor->offered);
     for (size_t i = 0; i < decision->count; i++)
-        if (decision->nodes[i] != NO_NODE)
-            preemptor->offered[decision->nodes[i] / 64] |= (uint64_t)1 << decision->nodes[i] % 64;
+        node_set_add(&preemptor->offered, decision->nodes[i]);
     preemptor->epoch = ledger->epoch;
     preemptor->fresh_until_ms = now_ms + FRESH_MS;
     bool partial = decision->count == 1 && entry->nomination != NOMINATION_NONE;
@@ -317,6 +342,16 @@ bool preemptor_put_off(struct ledger *ledger, const char *uid, unsigned hindranc
     return must_tell(preemptor, hindrances);
 }
 
+void preemptor_declined(struct ledger *ledger, const char *uid, const char *node)
+{
+    struct entry *entry = ledger_find(ledger, uid);
+    if (!preemptor_may_begin(entry))
+        return;
+    node_set_add(&preemptor_of(entry)->declined, cluster_find(&ledger->cluster, key_of(node)));
+    if (!entry->queue)
+        entry_enqueue(entry, &ledger->refused);
+}
+
 void preemptor_wake_failed(struct ledger *ledger, const char *uid, int64_t now_ms)
 {
     struct entry *entry = ledger_find(ledger, uid);
@@ -330,6 +365,11 @@ void preemptor_wake_failed(struct ledger *ledger, const char *uid, int64_t now_m
 bool preemptor_gains_from(struct ledger *ledger, struct entry *entry, uint32_t node, int64_t now_ms)
 {
     struct preemptor *preemptor = entry->preemptor;
+    if (preemptor && node_set_has(&preemptor->declined, node) && victims_could_help(ledger, entry, node, now_ms)) {
+        node_set_clear(&preemptor->declined);
+        preemptor->owed_to_scheduler = true;
+        search_by(ledger, preemptor, now_ms);
+    }
     if (!preemptor || preemptor->due_ms != INT64_MAX || entry->priority <= ledger->least_priority ||
         !preemptor_may_begin(entry) ||
         !(was_offered(preemptor, node) || ledger->sites[node].changed_epoch > preemptor->epoch))

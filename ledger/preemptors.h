@@ -75,6 +75,8 @@ void preemption_end(struct ledger *ledger, const struct preemption *preemption, 
 /* Has the scheduler asked again: after the hindrances to its own proposal have lifted or, with none, if gpupack's own
  * search comes to nothing. Returns whether to tell the pod that budgets are in the way. */
 bool preemptor_put_off(struct ledger *ledger, const char *uid, unsigned hindrances, int64_t now_ms);
+/* The scheduler's victims on the node were turned down. It is asked again if the node changes so that some might do. */
+void preemptor_declined(struct ledger *ledger, const char *uid, const char *node);
 /* For the wake-up that SEARCH_ASK_AGAIN or SEARCH_REQUEUE called for. */
 void preemptor_wake_failed(struct ledger *ledger, const char *uid, int64_t now_ms);
 /* Whether gpupack's own victims on the node have yet to be evicted, so that nobody else may count on them. */

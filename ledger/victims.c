@@ -197,15 +197,21 @@ static bool is_chosen(const struct victim_query *asked, const struct entry *entr
     return asked->chosen && key_map_find(asked->chosen, entry->key);
 }
 
-static void sort_out_pods(struct ledger *ledger, struct hunt *hunt)
+static void begin_hunt(struct ledger *ledger, struct hunt *hunt)
 {
     const struct victim_query *asked = hunt->asked;
+    hunt->query = (struct query){.policy = &policy_best_fit, .request = ledger_query(ledger, asked->preemptor).request};
     scratch_copy(&hunt->staying, &ledger->cluster.nodes[asked->node]);
     /* A fraction can use an open holder's card as it is. */
     hunt->staying.node.reclaimable = LOAN_CLOSING | (hunt->query.request->plugin_ask_count ? LOAN_OPEN : 0);
     /* Nobody is evicted for a card that the node may well fail to lend. */
     hunt->staying.node.lending_paused |=
         hunt->staying.node.lending_faults > 0 || ledger->sites[asked->node].lender.refused;
+}
+
+static void sort_out_pods(struct ledger *ledger, struct hunt *hunt)
+{
+    const struct victim_query *asked = hunt->asked;
     node_clear(&hunt->staying.node);
     for (struct entry *other = ledger->sites[asked->node].pods; other; other = other->on_node.next) {
         if (other == asked->preemptor || victim_is_leaving(other, asked->now_ms) || is_chosen(asked, other) ||
@@ -265,10 +271,17 @@ static bool has_hope(struct ledger *ledger, struct hunt *hunt)
     return fit_place(&hunt->query, &hunt->staying.node, &placement);
 }
 
+bool victims_could_help(struct ledger *ledger, struct entry *entry, uint32_t node, int64_t now_ms)
+{
+    struct hunt hunt = {.asked = &(struct victim_query){entry, node, .now_ms = now_ms}};
+    begin_hunt(ledger, &hunt);
+    return has_hope(ledger, &hunt);
+}
+
 bool victims_find(struct ledger *ledger, struct victim_query *asked, struct victims *out)
 {
-    struct hunt hunt = {.asked = asked, .query = ledger_query(ledger, asked->preemptor)};
-    hunt.query = (struct query){.policy = &policy_best_fit, .request = hunt.query.request};
+    struct hunt hunt = {.asked = asked};
+    begin_hunt(ledger, &hunt);
     sort_out_pods(ledger, &hunt);
     for (size_t i = 0; i < hunt.count; i++)
         measure(&hunt, &hunt.candidates[i]);

@@ -95,6 +95,10 @@ static void choose(struct call *call, const struct search *own, json_t *answer)
     }
     bool tell = false;
     /* The scheduler would not ask again by itself. */
+    for (size_t i = 0; call->service->kube && i < call->count; i++) {
+        LOCK(call->service);
+        preemptor_declined(call->service->ledger, call->pod.uid, call->proposals[i].node);
+    }
     if (call->service->kube && (own_wins || call->hindrances)) {
         LOCK(call->service);
         unsigned hindrances = own_wins ? 0 : call->hindrances | own->hindrances;

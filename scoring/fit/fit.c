@@ -327,24 +327,34 @@ bool placement_needs_holder(const struct placement *placement, const struct node
     return false;
 }
 
-/* Holders are pods too. Were there no room for one, the kubelet would turn away either it or the pod. */
-static inline bool leaves_room_for_holders(const struct request *request, const struct node *node,
-                                           const struct placement *placement)
+/* A card that is not borrowed yet needs one more holder. So does an idle one, which was counted as a spare. */
+static int64_t holders_missing_after(const struct placement *placement, const struct node *node)
 {
     int64_t holders = node->missing_holders;
-    for (size_t i = 0; i < placement->share_count; i++)
-        holders += !(node->devices[placement->shares[i].device].loan & (LOAN_OPEN | LOAN_HOPED));
-    return holders <= 0 || (holders < node->free_pod_slots &&
-                            holders * HOLDER_MEMORY_MIB * MIB <= node->free_memory_bytes - request->memory_bytes);
+    for (size_t i = 0; i < placement->share_count; i++) {
+        uint8_t device = placement->shares[i].device, loan = node->devices[device].loan;
+        size_t first = 0;
+        while (placement->shares[first].device != device)
+            first++;
+        holders += first == i && !(loan & (LOAN_HOPED | LOAN_SHARED));
+    }
+    return holders;
 }
 
-/* Pods that wait for a card which the node cannot lend must not keep each other waiting there by sharing it. */
 static inline bool can_get_holders(const struct request *request, const struct node *node,
                                    const struct placement *placement)
 {
+    int64_t holders = holders_missing_after(placement, node);
+    if (holders <= 0)
+        return true;
+    /* Pods that wait for a card which the node cannot lend must not keep each other waiting there by sharing it. */
     const struct pool *pool = &node->pools[node->lending_pool];
-    bool in_vain = node->missing_holders > 0 && (node->lending_paused || pool->used > pool->allocatable);
-    return !(in_vain && placement_needs_holder(placement, node)) && leaves_room_for_holders(request, node, placement);
+    int64_t free_seats = pool->allocatable - pool->used + MAX(node->missing_holders, 0);
+    if ((node->lending_paused || holders > free_seats) && placement_needs_holder(placement, node))
+        return false;
+    /* Holders are pods too. Were there no room for one, the kubelet would turn away either it or the pod. */
+    return holders < node->free_pod_slots &&
+           holders * HOLDER_MEMORY_MIB * MIB <= node->free_memory_bytes - request->memory_bytes;
 }
 
 static __attribute__((noinline)) bool place_on_open_cards(const struct query *query, const struct node *node,
@@ -353,7 +363,7 @@ static __attribute__((noinline)) bool place_on_open_cards(const struct query *qu
     struct scratch open;
     scratch_copy(&open, node);
     loans_keep_open_only(&open.node);
-    return place_devices(query, &open.node, out) && leaves_room_for_holders(query->request, node, out);
+    return place_devices(query, &open.node, out) && can_get_holders(query->request, node, out);
 }
 
 bool fit_place(const struct query *query, const struct node *node, struct placement *out)

@@ -186,7 +186,7 @@ bool search_advance(struct ledger *ledger, struct search *search, int64_t now_ms
     if (victims_find(ledger, &query, &victims)) {
         search->node = query.node;
         search->loss = victims.loss;
-        search->contested = reservations_contest(ledger, entry, query.node);
+        search->contested = reservations_contest(ledger, entry, query.node, now_ms);
     }
     search->hindrances = query.hindrances;
     return true;
@@ -239,7 +239,7 @@ enum search_result search_end(struct ledger *ledger, const struct search *search
     struct victim_query query = {entry, search->node, .now_ms = now_ms};
     AUTO_VICTIMS victims = {0};
     if (!may_begin || !victims_find(ledger, &query, &victims) || loss_less(search->loss, victims.loss) ||
-        reservations_contest(ledger, entry, search->node)) {
+        reservations_contest(ledger, entry, search->node, now_ms)) {
         retry_after(ledger, entry->preemptor, HINDERED_FOR_NOW, 0, now_ms);
         return SEARCH_NOTHING_TO_DO;
     }
@@ -306,7 +306,7 @@ bool preemption_confirm(struct ledger *ledger, const struct preemption *preempti
     for (uint32_t node = 0; sound && victims->count && node < ledger->site_count; node++)
         sound = node == entry->node || ledger->sites[node].gain_epoch <= ledger->search_epoch ||
                 !was_offered(entry->preemptor, node) || !needs_nobody(ledger, entry, node, now_ms) ||
-                reservations_contest(ledger, entry, node);
+                reservations_contest(ledger, entry, node, now_ms);
     return sound;
 }
 

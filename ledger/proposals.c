@@ -24,7 +24,7 @@ static bool find_added(struct ledger *ledger, const char *uid, const struct prop
     if (!preemptor_may_begin(query->preemptor))
         return false;
     if (query->node == NO_NODE || preemption_under_way(ledger, query->node) ||
-        reservations_contest(ledger, query->preemptor, query->node)) {
+        reservations_contest(ledger, query->preemptor, query->node, query->now_ms)) {
         query->hindrances |= HINDERED_FOR_NOW;
         return false;
     }
@@ -74,6 +74,7 @@ bool proposal_accept(struct ledger *ledger, const char *uid, const struct propos
         if (goes && !victim_is_leaving(other, now_ms)) {
             budget_promise(budget_of(ledger, other), now_ms);
             victim_doom(ledger, other->uid, true, now_ms);
+            other->as_victim.left_to_scheduler = true;
         }
     }
     reservation_make(ledger, query.preemptor, query.node, RESERVED_BY_SCHEDULER, now_ms);

@@ -151,12 +151,13 @@ void reservations_restore(struct ledger *ledger, int64_t now_ms)
             book(ledger, each->entry, now_ms);
 }
 
-bool reservations_contest(const struct ledger *ledger, const struct entry *entry, uint32_t node)
+bool reservations_contest(const struct ledger *ledger, const struct entry *entry, uint32_t node, int64_t now_ms)
 {
     enum reach reach = entry->demand->reach;
     for (const struct entry *other = ledger->sites[node].pods; other; other = other->on_node.next)
-        if (other != entry && other->state == POD_RESERVED && !entry_yields_to(other, entry) &&
-            (reach || (other->demand && other->demand->reach)))
+        if (victim_is_in_doubt(other, now_ms) ||
+            (other != entry && other->state == POD_RESERVED && !entry_yields_to(other, entry) &&
+             (reach || (other->demand && other->demand->reach))))
             return true;
     for (const struct reservation *each = ledger->reservations; each && reach == REACH_CLUSTER; each = each->next) {
         const struct entry *other = each->entry;

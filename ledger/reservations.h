@@ -39,7 +39,8 @@ void reservation_forget(struct ledger *ledger, struct entry *entry);
 void reservation_refused(struct entry *entry);
 /* Books each waiting pod whose reservation stands. Call before room is given to any pod. */
 void reservations_restore(struct ledger *ledger, int64_t now_ms);
-/* Whether another pod's reservation could yet make kube-scheduler refuse this pod the node. */
-bool reservations_contest(const struct ledger *ledger, const struct entry *entry, uint32_t node);
+/* Whether the pod must wait before victims are picked on the node: another pod's reservation could yet make
+ * kube-scheduler refuse it the node, or it is not yet sure who is leaving. */
+bool reservations_contest(const struct ledger *ledger, const struct entry *entry, uint32_t node, int64_t now_ms);
 /* Takes the room of pods that yield if that would let this one fit, and says whether it did. */
 bool entry_make_way(struct ledger *ledger, struct entry *entry, const struct decision *decision);

@@ -303,8 +303,15 @@ bool victims_find(struct ledger *ledger, struct victim_query *asked, struct vict
 void victim_doom(struct ledger *ledger, const char *uid, bool doomed, int64_t now_ms)
 {
     struct entry *entry = ledger_find(ledger, uid);
-    if (entry)
-        entry->as_victim.doomed_until_ms = doomed ? now_ms + DOOM_MS : 0;
+    if (!entry)
+        return;
+    entry->as_victim.doomed_until_ms = doomed ? now_ms + DOOM_MS : 0;
+    entry->as_victim.left_to_scheduler = false;
+}
+
+bool victim_is_in_doubt(const struct entry *entry, int64_t now_ms)
+{
+    return entry->as_victim.left_to_scheduler && !entry->terminating && now_ms < entry->as_victim.doomed_until_ms;
 }
 
 void victim_spare(struct ledger *ledger, const char *uid, int64_t now_ms)

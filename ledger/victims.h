@@ -49,6 +49,8 @@ bool victims_could_help(struct ledger *ledger, struct entry *entry, uint32_t nod
 bool victim_is_leaving(struct entry *entry, int64_t now_ms);
 /* Says that a bound pod is about to be evicted, or no longer is. */
 void victim_doom(struct ledger *ledger, const char *uid, bool doomed, int64_t now_ms);
+/* Whether /preempt has given the pod up, and the scheduler has not been seen to delete it. */
+bool victim_is_in_doubt(const struct entry *entry, int64_t now_ms);
 /* Leaves a pod alone for a while, since the API server would not evict it. */
 void victim_spare(struct ledger *ledger, const char *uid, int64_t now_ms);
 

@@ -37,10 +37,23 @@ int pod_touch(struct service *service, const struct pod_ref *ref, int64_t deadli
     return pod_call(service, ref, "PATCH", "", patch, deadline_ms, reply, err);
 }
 
+static bool may_ignore_touch(struct service *service, const struct pod_ref *ref)
+{
+    LOCK(service);
+    const struct entry *entry = ledger_find(service->ledger, ref->uid);
+    return entry && entry->in_proposal && entry->nomination == NOMINATION_NONE;
+}
+
+/* kube-scheduler ignores a new annotation on a pod that only its own plugins refused. It does try again when a
+ * nomination ends, and the planner withdraws this one as soon as it sees it. */
 bool pod_wake(struct service *service, const struct pod_ref *ref)
 {
     struct error err;
-    int status = pod_touch(service, ref, clock_ms() + CALL_MS, NULL, &err);
+    bool nominates = may_ignore_touch(service, ref);
+    int status = nominates ? pod_nominate(service, ref, "gpupack-retry", false, &err)
+                           : pod_touch(service, ref, clock_ms() + CALL_MS, NULL, &err);
+    if (nominates && status == MHD_HTTP_CONFLICT)
+        return false;
     if (status / 100 == 2 || status == MHD_HTTP_NOT_FOUND)
         return true;
     log_warn("pod not woken", "namespace", ref->namespace, "pod", ref->name, "error", err.text);

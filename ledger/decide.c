@@ -80,6 +80,7 @@ void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision
 
 void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *decision, int64_t now_ms)
 {
+    entry->in_proposal = false;
     if (entry->planned)
         plan_count_outcome(&ledger->plans, decision->count == 1, now_ms);
     reservations_restore(ledger, now_ms);

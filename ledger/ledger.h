@@ -67,6 +67,7 @@ struct entry {
     bool parked;                 /* gated, or found unschedulable */
     bool planned;                /* held before the scheduler has asked */
     bool owed_wake;              /* refused only because an earlier bind was unsettled */
+    bool in_proposal;            /* the scheduler last asked about it through /preempt */
     struct verdict last_refusal; /* its commonest reason; zeroes if the pod has had room since */
     enum nomination nomination;
     bool awaits_card;         /* its bind is waiting for a holder */

@@ -233,7 +233,7 @@ enum search_result search_end(struct ledger *ledger, const struct search *search
         if (!entry->preemptor->owed_to_scheduler)
             return must_tell(entry->preemptor, search->hindrances) ? SEARCH_BLOCKED : SEARCH_NOTHING_TO_DO;
         entry->preemptor->owed_to_scheduler = false;
-        return entry->nomination == NOMINATION_NONE ? SEARCH_REQUEUE : SEARCH_ASK_AGAIN;
+        return SEARCH_ASK_AGAIN;
     }
 
     struct victim_query query = {entry, search->node, .now_ms = now_ms};

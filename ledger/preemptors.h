@@ -38,7 +38,6 @@ enum search_result {
     SEARCH_NOTHING_TO_DO,
     SEARCH_BLOCKED,   /* budgets are in the way, and the pod has not been told yet */
     SEARCH_ASK_AGAIN, /* the caller must wake the pod, so that the scheduler makes a fresh offer */
-    SEARCH_REQUEUE,   /* likewise, for a pod that the scheduler refused by itself */
     SEARCH_RESERVED,  /* the victims are doomed and their room kept; the caller must end with preemption_end() */
 };
 
@@ -77,7 +76,7 @@ void preemption_end(struct ledger *ledger, const struct preemption *preemption, 
 bool preemptor_put_off(struct ledger *ledger, const char *uid, unsigned hindrances, int64_t now_ms);
 /* The scheduler's victims on the node were turned down. It is asked again if the node changes so that some might do. */
 void preemptor_declined(struct ledger *ledger, const char *uid, const char *node);
-/* For the wake-up that SEARCH_ASK_AGAIN or SEARCH_REQUEUE called for. */
+/* For the wake-up that SEARCH_ASK_AGAIN called for. */
 void preemptor_wake_failed(struct ledger *ledger, const char *uid, int64_t now_ms);
 /* Whether gpupack's own victims on the node have yet to be evicted, so that nobody else may count on them. */
 bool preemption_under_way(const struct ledger *ledger, uint32_t node);

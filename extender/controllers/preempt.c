@@ -111,14 +111,6 @@ static void carry_out(struct service *service, const struct preemption *preempti
     tell_of_evictions(service, preemption, evicted);
 }
 
-/* kube-scheduler ignores a new annotation on a pod that only its own plugins refused. It does try again when a
- * nomination ends, and the planner withdraws this one as soon as it sees it. */
-static bool requeue(struct service *service, const struct pod_ref *ref)
-{
-    struct error unused;
-    return pod_nominate(service, ref, "gpupack-retry", false, &unused) / 100 == 2;
-}
-
 /* The ledger expects one of these at a time. */
 enum step preempt_step(struct service *service)
 {
@@ -141,8 +133,7 @@ enum step preempt_step(struct service *service)
         free(preemption.victims.each);
     } else if (result == SEARCH_BLOCKED) {
         pod_tell_of_budget(service, &search.pod);
-    } else if (result != SEARCH_NOTHING_TO_DO &&
-               !(result == SEARCH_REQUEUE ? requeue : pod_wake)(service, &search.pod)) {
+    } else if (result == SEARCH_ASK_AGAIN && !pod_wake(service, &search.pod)) {
         LOCK(service);
         preemptor_wake_failed(service->ledger, search.pod.uid, clock_ms());
     }

@@ -66,7 +66,7 @@ struct entry {
     bool decided;                /* its nodes have been ranked at least once */
     bool parked;                 /* gated, or found unschedulable */
     bool planned;                /* held before the scheduler has asked */
-    bool owed_wake;              /* refused only because an earlier bind was unsettled */
+    bool owed_wake;              /* refused only for an unsettled bind or a reservation of its own */
     bool in_proposal;            /* the scheduler last asked about it through /preempt */
     struct verdict last_refusal; /* its commonest reason; zeroes if the pod has had room since */
     enum nomination nomination;

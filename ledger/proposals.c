@@ -9,6 +9,7 @@
 bool proposals_begin(struct ledger *ledger, struct entry *entry, int64_t now_ms)
 {
     entry->in_proposal = true;
+    entry->owed_wake &= entry->state > POD_HELD;
     /* The scheduler has found no node, so a hold from an earlier try is of no use. */
     if (entry->state == POD_HELD)
         site_vacated(ledger, entry_unbook(ledger, entry));

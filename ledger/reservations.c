@@ -63,6 +63,11 @@ static void give_room_back(struct ledger *ledger, struct entry *entry)
 static void replace(struct ledger *ledger, struct entry *entry, uint64_t node_key, enum reserver by)
 {
     give_room_back(ledger, entry);
+    /* /preempt has turned the scheduler away for as long as ours stood. */
+    if (!node_key && entry->in_proposal && entry->state == POD_WAITING && reservation_is_ours(entry)) {
+        entry->owed_wake = true;
+        entry_enqueue(entry, &ledger->rechecking);
+    }
     reservation_forget(ledger, entry);
     if (!node_key)
         return;

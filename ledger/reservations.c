@@ -183,7 +183,8 @@ static bool has_lasted(int64_t *since_ms, bool holds, int64_t now_ms, int64_t li
 static enum review review_standing(struct ledger *ledger, struct reservation *reservation, int64_t now_ms)
 {
     struct entry *entry = reservation->entry;
-    bool sound = book(ledger, entry, now_ms);
+    /* A pod that the watch does not show may be long gone, and offered by a scheduler whose own watch lags. */
+    bool sound = book(ledger, entry, now_ms) && entry->seen_in_list;
     bool free = entry->state == POD_RESERVED && entry_fits_without_yielders(ledger, entry, entry->node);
     bool wake = free && !reservation->woken && entry->queue;
     reservation->woken = free;

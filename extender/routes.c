@@ -154,10 +154,12 @@ void route_verbs(void *context, const struct http_request *request, struct http_
 {
     struct gate *gate = context;
     const struct route *route = find_route(request->path);
+    struct http_request timed = *request;
+    timed.waited = !leader_term(gate->service);
     if (from_web_page(request, gate->mutual_tls))
         http_fail(reply, MHD_HTTP_FORBIDDEN, "requests from web pages, or to a name other than localhost, are refused");
     else if (can_serve(gate->service, route, request, reply))
-        serve(gate->service, route, *request, true, reply);
+        serve(gate->service, route, timed, true, reply);
 }
 
 static enum clearance review_caller(const struct gate *gate, const struct http_request *request)

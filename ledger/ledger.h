@@ -208,6 +208,7 @@ bool ledger_has_foreign_gpus(const struct ledger *ledger);
 struct decision {
     size_t count;
     uint32_t *nodes; /* those offered */
+    bool stale;      /* they may have changed since, unseen */
     float *costs;    /* filled in */
     size_t best;     /* filled in: a position, or `count` if nothing fits */
 };

@@ -120,7 +120,7 @@ void preemptor_refused(struct ledger *ledger, struct entry *entry, const struct 
     for (size_t i = 0; i < decision->count; i++)
         node_set_add(&preemptor->offered, decision->nodes[i]);
     preemptor->epoch = ledger->epoch;
-    preemptor->fresh_until_ms = now_ms + FRESH_MS;
+    preemptor->fresh_until_ms = decision->stale ? now_ms : now_ms + FRESH_MS;
     bool partial = decision->count == 1 && entry->nomination != NOMINATION_NONE;
     /* A pod that outranks none can still need the seat of an idle holder, but that goes by itself. */
     if (entry->priority > ledger->least_priority)

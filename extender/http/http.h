@@ -12,6 +12,7 @@ struct http_request {
     struct span body;
     struct MHD_Connection *connection;
     bool may_see_pods; /* their names, namespaces and UIDs; false until a route says otherwise */
+    bool waited;       /* for this replica to lead; set by a route */
 };
 
 /* Starts as 200 and JSON. */

@@ -144,6 +144,7 @@ int serve_filter(struct service *service, const struct http_request *request, st
     AUTO_CALL call = {0};
     if (read_call(service, request->body, &call, err) < 0)
         return -1;
+    call.decision.stale = request->waited;
     struct verdict *verdicts = NULL;
     struct ready_scores ready;
     struct error problem;

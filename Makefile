@@ -57,7 +57,6 @@ SIMULATION_OBJECTS := $(call objects,$(wildcard tests/simulation/*.c))
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
 FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/fuzz_%)
 BENCH_PROGRAMS := $(BUILD)/gpupack-bench $(BUILD)/gpupack $(BUILD)/gpupack-floor
-PLANTED_STEPS := 500000
 RACE_TESTS := tests/test_bursts.py tests/test_scheduler.py tests/test_soak.py
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*.sh tests/node/*.sh deploy/chart/files/*.sh)
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
@@ -87,7 +86,7 @@ $(BUILD)/%.o: %.c $(BUILD)/flags
 	mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@
 
-$(UNIT_HELPERS) $(UNIT_TESTS:=.o) $(SIMULATION_OBJECTS): | needs-unit
+$(UNIT_HELPERS) $(UNIT_TESTS:=.o): | needs-unit
 
 $(POD_RESOURCES).c: agent/pod_resources.proto | needs-build
 	mkdir -p $(@D)
@@ -128,8 +127,9 @@ $(UNIT_TESTS): %: %.o $(UNIT_HELPERS) $(BUILD)/libgpupack.a
 $(FUZZERS): %: %.o $(BUILD)/libgpupack.a
 	$(LINK) -fsanitize=fuzzer
 
-$(SIMULATION): $(SIMULATION_OBJECTS) $(UNIT_HELPERS) $(BUILD)/libgpupack.a
-	$(LINK) -lcmocka
+# Its objects come first, so its clock, log and API client keep the real ones in the archive from being linked.
+$(SIMULATION): $(SIMULATION_OBJECTS) $(BUILD)/libgpupack.a
+	$(LINK)
 
 run: $(BUILD)/gpupack needs-run
 	GPUPACK=$< $(PYTHON) -m scripts.demo --port $(PORT)
@@ -165,16 +165,14 @@ unit: $(UNIT_TESTS) $(SIMULATION)
 .PHONY: simulation planted-bugs plant-bugs races soak
 
 simulation: $(SIMULATION)
-	STEPS=$(or $(STEPS),1000000) $<
+	EPISODES=$(or $(EPISODES),1000) $<
 
 # Without link-time optimisation, so that each bug costs one small compilation.
 planted-bugs: needs-run
 	$(MAKE) BUILD=$(BUILD)/plain CFLAGS=-O1 plant-bugs
 
-# The simulation must first pass as it is, or what it finds later would prove nothing.
-plant-bugs: $(SIMULATION) $(SIMULATION_OBJECTS) $(UNIT_HELPERS) $(BUILD)/libgpupack.a
-	STEPS=$(PLANTED_STEPS) scripts/run-unit-tests.sh $<
-	STEPS=$(PLANTED_STEPS) $(PYTHON) -m scripts.plant_bugs '$(COMPILE)' $(filter-out $<,$^) $(LDLIBS) -lcmocka
+plant-bugs: $(SIMULATION) $(SIMULATION_OBJECTS) $(BUILD)/libgpupack.a
+	$(PYTHON) -m scripts.plant_bugs $< '$(COMPILE)' $(filter-out $<,$^) $(LDLIBS)
 
 # Halting at the first race shows it even in a gpupack that the test goes on to kill.
 races: needs-build needs-test

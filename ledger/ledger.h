@@ -29,7 +29,7 @@ struct pod_ref {
 /* What victims.c and budgets.c keep for a bound pod. */
 struct as_victim {
     int64_t doomed_until_ms;
-    bool left_to_scheduler; /* which may yet not delete it */
+    bool left_to_scheduler;     /* which may yet not delete it */
     int64_t grace_ms, stuck_ms; /* once it is terminating */
     struct backoff spared;
     struct known_budget *budget;

@@ -1,92 +1,61 @@
-"""Plants one bug at a time in a copy of a source file, and fails unless the simulation catches each.
+"""Plants one bug at a time in a copy of the product, and fails unless the simulation catches each by the right check.
 
-Usage: plant_bugs.py COMPILE_COMMAND OBJECT_OR_LIBRARY...
+Usage: plant_bugs.py SIMULATION COMPILE_COMMAND OBJECT_OR_LIBRARY...
+BUGS=TEXT plants only those whose names hold the text.
 """
 
+import os
 import re
 import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+
+from tests.simulation.bugs import BUGS, Bug
+
+LAST_SEED = 1000
 
 
-class Bug(NamedTuple):
-    name: str
-    file: str
-    right: str
-    wrong: str
+def build(bug: Bug, compile_command: list[str], link_inputs: list[str], directory: Path) -> Path:
+    sources = {edit.file: Path(edit.file).read_text() for edit in bug.edits}
+    for file, right, wrong in bug.edits:
+        if sources[file].count(right) != 1:
+            sys.exit(f"{file} must hold `{right}` exactly once; update tests/simulation/bugs.py")
+        sources[file] = sources[file].replace(right, wrong)
+    copies = {directory / f"planted{number}.c": text for number, text in enumerate(sources.values())}
+    for copy, text in copies.items():
+        copy.write_text(text)
+    program = directory / "simulation"
+    # Coming first, the copies keep their originals in the archive from being linked.
+    subprocess.run([*compile_command, "-w", "-o", program, *copies, *link_inputs], check=True)
+    return program
 
 
-BUGS = [
-    Bug(
-        "an unsure Binding is freed",
-        "ledger/binding.c",
-        "switch (outcome) {",
-        "switch (outcome == OUTCOME_UNSURE ? OUTCOME_NEVER : outcome) {",
-    ),
-    Bug(
-        "a stale event that a pod is unbound is believed",
-        "ledger/observe.c",
-        "entry_seen(ledger, entry);",
-        "entry_seen(ledger, entry);"
-        "if (!*pod->node_name && entry->state >= POD_BINDING) site_vacated(ledger, entry_unbook(ledger, entry));",
-    ),
-    Bug(
-        "bind does not check again for room",
-        "ledger/binding.c",
-        "scratch_copy(&trial, node);",
-        "scratch_copy(&trial, node); node_clear(&trial.node);",
-    ),
-    Bug(
-        "a bound pod that a list missed is not asked about",
-        "ledger/observe.c",
-        "if (entry->state == POD_BOUND) {",
-        "if (false) {",
-    ),
-    Bug(
-        "a hold that ends wakes nobody",
-        "ledger/waiting.c",
-        "site_vacated(ledger, entry_unbook(ledger, ledger->held));",
-        "{ uint32_t node = entry_unbook(ledger, ledger->held);"
-        "if (!ledger->cluster.nodes[node].inventory) site_vacated(ledger, node); }",
-    ),
-    Bug(
-        "a node that returns is taken to be empty",
-        "ledger/observe.c",
-        "site_recount(ledger, node);",
-        "cluster_changed(&ledger->cluster, node);",
-    ),
-    Bug(
-        "a new leader sets no fence",
-        "tests/simulation/replica.c",
-        "json_array_append(sim->unfenced, pod);",
-        "json_object_del(sim->scheduler.parked, uid_of(pod));",
-    ),
-]
+def simulate(program: Path, first_seed: int, last_seed: int) -> re.Match[str] | None:
+    settings = {"SEED": str(first_seed), "EPISODES": str(last_seed - first_seed + 1)}
+    run = subprocess.run([program], capture_output=True, text=True, env=settings)
+    return re.search(r"seed (\d+), .*", run.stdout)
 
 
-def simulate(bug: Bug, compile_command: list[str], link_inputs: list[str], directory: Path) -> str | None:
-    """What the simulation found wrong, if anything."""
-    source = Path(bug.file).read_text()
-    if source.count(bug.right) != 1:
-        sys.exit(f"{bug.file} must hold `{bug.right}` exactly once; update {__file__}")
-    copy, program = directory / "planted.c", directory / "simulation"
-    copy.write_text(source.replace(bug.right, bug.wrong))
-    # Coming first, the copy also keeps its original in the archive from being linked.
-    others = [each for each in link_inputs if not each.endswith(bug.file.removesuffix(".c") + ".o")]
-    subprocess.run([*compile_command, "-w", "-o", program, copy, *others], check=True)
-    run = subprocess.run([program], capture_output=True, text=True)
-    finding = re.search(r"seed \d+, step .*", run.stdout + run.stderr)
-    return finding and finding[0]
+def hunt(planted: Path, sound: Path, message: str) -> str | None:
+    """The first finding with that message. A bug may trip another check first, and then the next seed is tried."""
+    seed = 0
+    while finding := simulate(planted, seed + 1, LAST_SEED):
+        seed = int(finding[1])
+        if re.search(message, finding[0]):
+            if unplanted := simulate(sound, seed, seed):
+                sys.exit(f"The simulation fails with no bug planted: {unplanted[0]}")
+            return finding[0]
+    return None
 
 
 def main() -> int:
     missed = 0
     with tempfile.TemporaryDirectory() as directory:
-        for bug in BUGS:
-            finding = simulate(bug, shlex.split(sys.argv[1]), sys.argv[2:], Path(directory))
+        for bug in (each for each in BUGS if os.environ.get("BUGS", "") in each.name):
+            planted = build(bug, shlex.split(sys.argv[2]), sys.argv[3:], Path(directory))
+            finding = hunt(planted, Path(sys.argv[1]), bug.message)
             print(f"CAUGHT  {bug.name}: {finding}" if finding else f"MISSED  {bug.name}", flush=True)
             missed += not finding
     return int(missed > 0)

@@ -1,204 +1,182 @@
-/* What must hold. Amounts in the model cluster come from the shapes, and never from gpupack's arithmetic. */
-#include <stdio.h>
+/* What must hold in the model cluster. A replica acts on watches that lag, so a reason for what it does counts if it
+ * was true at some moment since its evidence was read. */
+#include "tests/simulation/checks.h"
 
-#include "tests/simulation/simulation.h"
-
-static bool has_record(const json_t *pod)
+static void check_device_not_overbooked(const struct model_node *node, int index)
 {
-    return tree_get(pod, "metadata", "annotations", ANNOTATION_ALLOCATION);
-}
-
-/* Its init container runs alone, and then the rest together. */
-static struct load load_on(const json_t *pod, const char *uuid)
-{
-    struct load init = {0}, apps = {0};
-    for (const struct container_shape *each = shape_of(pod)->containers; each->cards; each++) {
-        char key[64];
-        snprintf(key, sizeof key, ANNOTATION_DEVICES "%s", each->name);
-        if (!strstr(tree_text(pod, "metadata", "annotations", key), uuid))
-            continue;
-        struct load *load = each->init ? &init : &apps;
-        load->memory_mib += each->memory_mib;
-        load->compute += each->compute;
-    }
-    return (struct load){MAX(init.memory_mib, apps.memory_mib), MAX(init.compute, apps.compute)};
-}
-
-static void check_device_not_overbooked(struct simulation *sim, const struct device_shape *device)
-{
-    struct load total = {0};
+    const struct device_shape *device = &node->shape->devices[index];
+    struct amount total = {0};
     int users = 0;
     bool for_one = device->profile;
-    const char *name;
-    json_t *pod;
-    json_object_foreach (sim->pods.items, name, pod) {
-        struct load load = load_on(pod, device->uuid);
-        total.memory_mib += load.memory_mib;
-        total.compute += load.compute;
-        users += load.memory_mib > 0;
-        for_one |= load.compute == FULL_COMPUTE;
+    FOR_EACH_POD (pod) {
+        if (pod->node != node || !is_live(pod))
+            continue;
+        struct amount amount = amount_on(pod->shape, pod->devices, index);
+        total.memory_mib += amount.memory_mib;
+        total.compute += amount.compute;
+        users += amount.memory_mib > 0;
+        for_one |= amount.compute == 100;
     }
-    EXPECT(sim, total.memory_mib <= device->memory_mib && total.compute <= device->compute && (users < 2 || !for_one),
+    EXPECT(total.memory_mib <= device->memory_mib && total.compute <= device->compute && (users < 2 || !for_one),
            "%s is overbooked: %d pods take %d MiB and %d compute", device->uuid, users, total.memory_mib,
            total.compute);
 }
 
-void check_not_overbooked(struct simulation *sim, const char *node)
+/* Pods that another scheduler bound are left out, since it may have raced with gpupack. */
+static void check_seats_not_overbooked(const struct model_node *node)
 {
-    const struct node_shape *shape = node_shape_named(node);
-    for (const struct device_shape *device = shape->devices; device->uuid; device++)
-        check_device_not_overbooked(sim, device);
-    /* Pods that another scheduler bound are left out, since it may have raced with us. */
     int seats = 0;
-    const char *name;
-    json_t *pod;
-    json_object_foreach (sim->pods.items, name, pod)
-        seats += strcmp(node_of(pod), node) == 0 && has_record(pod) ? shape_of(pod)->seats : 0;
-    EXPECT(sim, seats <= shape->plugin_cards * shape->replicas, "%s is overbooked: %d seats are taken", node, seats);
+    FOR_EACH_POD (pod)
+        seats += pod->node == node && is_live(pod) && pod->recorded ? pod->shape->seats : 0;
+    EXPECT(seats <= node->shape->seats, "%s is overbooked: %d seats are taken", node->shape->name, seats);
 }
 
-struct entries {
-    const struct entry *at[512];
-    size_t count;
+void check_binding(const struct model_pod *pod, const struct evidence_age *evidence)
+{
+    const struct model_node *node = pod->node;
+    for (int at = 0; at < MAX_CONTAINERS; at++)
+        EXPECT(__builtin_popcount(pod->devices[at]) == pod->shape->containers[at].cards,
+               "%s is bound with the wrong number of cards", pod->uid);
+    check_seats_not_overbooked(node);
+    FOR_EACH_DEVICE (i, node) {
+        check_device_not_overbooked(node, i);
+        EXPECT(!lends(node) || !(devices_of(pod) >> i & 1) || node->held_until[i] > evidence->pods,
+               "%s is bound to a card that no holder has, and a plugin pod %s", pod->uid,
+               node->taken_until[i] == STILL_TRUE ? "does" : "may get");
+    }
+    EXPECT(!pod->shape->seats || node->intact_until > evidence->pods,
+           "%s is bound to %s, where the plugin may give it a sharer's card", pod->uid, node->shape->name);
+}
+
+static void check_holder_removal(const struct model_pod *holder, const struct evidence_age *evidence)
+{
+    FOR_EACH_POD (pod)
+        EXPECT(pod->node != holder->node || !is_live(pod) || !(devices_of(pod) & holder->given) ||
+                   holder->given_at > evidence->pods,
+               "holder %s is deleted under its sharer %s", holder->uid, pod->uid);
+}
+
+/* This rests on direct reads, so no lag of a watch excuses it. */
+void check_deletion(const struct model_pod *pod, const struct evidence_age *evidence)
+{
+    if (pod->is_holder) {
+        check_holder_removal(pod, evidence);
+        return;
+    }
+    bool taken = false;
+    for (int i = 0; pod->node && i < NODE_DEVICES; i++)
+        taken |= devices_of(pod) >> i & 1 && pod->node->taken_until[i] > evidence->began;
+    EXPECT(taken, "%s is deleted, though no other pod has its card", pod->uid);
+}
+
+/* The steps of a justification, each of which presumes those before it. */
+static const char *const eviction_faults[] = {
+    "no waiting pod has room reserved on its node",
+    "the preemptor is no more urgent",
+    "the preemptor does not select its node",
+    "the preemptor could not then run there",
 };
 
-static struct claim claimed(const struct entry *entry, uint64_t key)
+static size_t steps_justified(struct model_pod *victim, const struct model_pod *pod,
+                              const struct evidence_age *evidence)
 {
-    for (size_t i = 0; i < entry->booking.claim_count; i++)
-        if (entry->booking.claims[i].key == key)
-            return entry->booking.claims[i];
-    return (struct claim){0};
+    const struct model_node *node = victim->node;
+    if (!node || pod->reserved_until[node - sim.nodes] <= evidence->pods)
+        return 0;
+    if (pod->priority <= victim->priority)
+        return 1;
+    if (!selects(pod, node, evidence->nodes))
+        return 2;
+    struct pod_set given = {1, {victim}};
+    return price_on(pod, node, &given, evidence) == PRICE_NEVER ? 3 : ARRAY_LEN(eviction_faults);
 }
 
-static struct claim claimed_by_all(const struct entries *entries, uint64_t key)
+/* This rests on direct reads too, and on a watch that has caught up. */
+void check_eviction(struct model_pod *pod, const struct evidence_age *evidence)
 {
-    struct claim total = {0};
-    for (size_t i = 0; i < entries->count; i++) {
-        struct claim claim = claimed(entries->at[i], key);
-        total.load.memory_mib += claim.load.memory_mib;
-        total.load.compute += claim.load.compute;
-        total.seats += claim.seats;
+    struct evidence_age fresh = evidence_at(evidence->began);
+    EXPECT(!pod->is_holder, "holder %s is evicted", pod->uid);
+    size_t best = 0;
+    bool for_another = false;
+    FOR_EACH_POD (preemptor) {
+        size_t steps = steps_justified(pod, preemptor, &fresh);
+        best = MAX(best, steps);
+        for_another |= steps == ARRAY_LEN(eviction_faults) && preemptor != sim.probe;
     }
-    return total;
+    EXPECT(best == ARRAY_LEN(eviction_faults), "%s is evicted, though %s", pod->uid, eviction_faults[best]);
+    EXPECT(for_another || pod->priority <= sim.probe_price, "%s is evicted, though the preemptor had a cheaper way",
+           pod->uid);
 }
 
-static void recount_node(struct simulation *sim, const struct node *node, const struct entries *residents)
+void check_amendment(const struct model_pod *pod, const struct model_node *node, const struct pod_set *proposed,
+                     const struct pod_set *victims, const struct evidence_age *evidence)
 {
-    for (const struct device *device = node->devices; device < node->devices + node->device_count; device++) {
-        struct load load = claimed_by_all(residents, node->unit_keys[device->unit]).load;
-        bool full = device->state == DEVICE_CLOSED || (device->slice && load.memory_mib);
-        EXPECT(sim,
-               device->free_mib == (full ? 0 : MAX(device->memory_mib - load.memory_mib, 0)) &&
-                   device->free_compute == (full ? 0 : MAX(device->compute - load.compute, 0)),
-               "a device of %s shows %d MiB free, and its pods take %d", node->name, device->free_mib, load.memory_mib);
+    struct pod_set added = {0};
+    for (size_t i = 0; i < victims->count; i++) {
+        EXPECT(victims->each[i]->priority < pod->priority, "/preempt gives up %s, which is no less urgent than %s",
+               victims->each[i]->uid, pod->uid);
+        if (!pod_set_has(proposed, victims->each[i]))
+            pod_set_add(&added, victims->each[i]);
     }
-    for (const struct pool *pool = node->pools; pool < node->pools + node->pool_count; pool++)
-        EXPECT(sim, pool->used == claimed_by_all(residents, pool->resource_key).seats, "%s miscounts its seats",
-               node->name);
-    int64_t cpu_milli = 0;
-    for (size_t i = 0; i < residents->count; i++)
-        cpu_milli += residents->at[i]->booking.cpu_milli;
-    EXPECT(sim, !node->inventory || node->free_cpu_milli == MAX(node->inventory->cpu_milli - cpu_milli, 0),
-           "%s miscounts its CPU", node->name);
-    EXPECT(sim, !node->name || node->inventory || residents->count, "%s is kept for nothing", node->name);
+    EXPECT(budgets_allow(&added, evidence), "/preempt breaks a budget for %s", pod->uid);
+    /* The scheduler has judged the rest, by a view of its own. */
+    struct model_pod devices_alone = *pod;
+    devices_alone.cpus = 0;
+    devices_alone.pool = NONE;
+    EXPECT(could_run(&devices_alone, node, victims, evidence),
+           "/preempt gives up pods on %s, where %s could not then run", node->shape->name, pod->uid);
 }
 
-static void recount(struct simulation *sim, const struct ledger *ledger)
+static int check_waiting_pod(const struct model_pod *pod, struct error *err)
 {
-    struct entries residents[MAX_NODES];
-    for (size_t i = 0; i < MAX_NODES; i++)
-        residents[i].count = 0;
-    size_t planned = 0, strangers = 0;
-    for (size_t i = 0; i < ledger->pods.capacity; i++) {
-        const struct entry *entry = ledger->pods.slots[i].pointer;
-        if (!entry)
-            continue;
-        EXPECT(sim, (entry->state == POD_WAITING) == (entry->node == NO_NODE), "%s has the wrong node for its state",
-               entry->uid);
-        EXPECT(sim, (entry->state == POD_HELD) == (entry->queue == &ledger->held), "%s is wrongly queued", entry->uid);
-        EXPECT(sim, !entry->seen_bound || entry->node != NO_NODE, "%s was seen bound, and has been freed", entry->uid);
-        planned += entry->planned;
-        strangers += !entry->seen_in_list;
-        if (entry->node != NO_NODE)
-            residents[entry->node].at[residents[entry->node].count++] = entry;
+    const struct model_node *node = NULL;
+    int price = pod->is_foreign ? PRICE_NEVER : price_now(pod, &node);
+    if (price == PRICE_FREE)
+        return error_set(err, "%s is stuck, though it fits on %s", pod->uid, node->shape->name);
+    if (price != PRICE_NEVER && wants_gpu(pod))
+        return error_set(err, "%s is stuck, though it could preempt on %s", pod->uid, node->shape->name);
+    if (tree_get(pod->tree, "metadata", "annotations", ANNOTATION_RESERVED))
+        return error_set(err, "%s is still reserved for", pod->uid);
+    if (tree_get(pod->tree, "metadata", "annotations", ANNOTATION_NOMINATED))
+        return error_set(err, "%s is still nominated", pod->uid);
+    return 0;
+}
+
+static int check_holder(const struct model_pod *holder, struct error *err)
+{
+    if (holder->finished)
+        return error_set(err, "holder %s has ended, and is left behind", holder->uid);
+    FOR_EACH_POD (pod)
+        if (pod->node == holder->node && is_live(pod) &&
+            (devices_of(pod) & holder->given || (is_sharer(pod) && !pod->recorded)))
+            return 0;
+    return error_set(err, "holder %s is left idle", holder->uid);
+}
+
+static int check_sharer(const struct model_pod *pod, struct error *err)
+{
+    FOR_EACH_DEVICE (i, pod->node) {
+        if (devices_of(pod) >> i & 1 && pod->node->taken_until[i] == STILL_TRUE)
+            return error_set(err, "%s is left on a card that a plugin pod has", pod->uid);
+        if (devices_of(pod) >> i & 1 && pod->node->held_until[i] != STILL_TRUE)
+            return error_set(err, "the card of %s is not borrowed again", pod->uid);
     }
-    EXPECT(sim, planned == ledger->plans.count && strangers == ledger->stranger_count, "a counter has drifted");
-    for (size_t i = 0; i < ledger->cluster.node_count; i++)
-        recount_node(sim, &ledger->cluster.nodes[i], &residents[i]);
+    return 0;
 }
 
-static const struct entry *booked_entry(struct simulation *sim, const struct ledger *ledger, const json_t *pod)
+int check_cluster_at_rest(struct error *err)
 {
-    const struct entry *entry = ledger_find(ledger, uid_of(pod));
-    EXPECT(sim, entry && entry->state >= POD_BINDING && !strcmp(ledger->cluster.nodes[entry->node].name, node_of(pod)),
-           "%s is or may yet be bound to %s, and is not booked there", uid_of(pod), node_of(pod));
-    return entry;
-}
-
-void check_step(struct simulation *sim)
-{
-    for (size_t i = 0; i < ARRAY_LEN(sim->replicas); i++)
-        recount(sim, sim->replicas[i].ledger);
-    if (!leader(sim))
-        return;
-    /* The leader must never count on room that one of our Bindings, from any term, has taken or can still take. */
-    const char *name;
-    json_t *pod;
-    json_object_foreach (sim->pods.items, name, pod)
-        if (has_record(pod))
-            booked_entry(sim, leader(sim)->ledger, pod);
-    for (const struct flight *flight = sim->flights; flight < sim->flights + MAX_FLIGHTS; flight++)
-        if (flight_can_land(sim, flight) && wants_gpu(pod_now(sim, flight->binding)))
-            booked_entry(sim, leader(sim)->ledger, flight->binding);
-}
-
-static void check_bound_pod(struct simulation *sim, const struct ledger *ledger, const json_t *pod)
-{
-    const struct entry *entry = booked_entry(sim, ledger, pod);
-    EXPECT(sim, entry->state == POD_BOUND, "%s was never settled", entry->uid);
-    EXPECT(sim, claimed(entry, key_of(NVIDIA_PREFIX "gpu")).seats == shape_of(pod)->seats, "%s has the wrong seats",
-           entry->uid);
-    for (const struct device_shape *device = node_shape_named(node_of(pod))->devices; device->uuid; device++) {
-        struct load booked = claimed(entry, key_of(device->uuid)).load, asked = load_on(pod, device->uuid);
-        bool gets_all = asked.memory_mib && (device->profile || asked.compute == FULL_COMPUTE);
-        EXPECT(sim, gets_all ? booked.memory_mib >= asked.memory_mib : memcmp(&booked, &asked, sizeof asked) == 0,
-               "%s has %d MiB of %s booked, and asked for %d", entry->uid, booked.memory_mib, device->uuid,
-               asked.memory_mib);
+    FOR_EACH_POD (pod) {
+        if (is_live(pod) && (pod->terminating || (pod->node && !pod->running)))
+            return error_set(err, "%s is still on its way", pod->uid);
+        if (is_live(pod) && pod->node && lends(pod->node) && check_sharer(pod, err) < 0)
+            return -1;
     }
-}
-
-static void check_unbound_pod(struct simulation *sim, const struct ledger *ledger, const json_t *pod)
-{
-    struct entry *entry = ledger_find(ledger, uid_of(pod));
-    EXPECT(sim, entry && entry->state == POD_WAITING, "%s is unbound, and not waiting", uid_of(pod));
-    EXPECT(sim,
-           !*tree_text(pod, "metadata", "annotations", ANNOTATION_RESERVED) ||
-               !json_object_get(sim->scheduler.parked, entry->uid),
-           "%s is still reserved for", entry->uid);
-    if (!wants_gpu(pod) || !json_object_get(sim->scheduler.parked, entry->uid))
-        return;
-    EXPECT(sim, !*tree_text(pod, "metadata", "annotations", ANNOTATION_NOMINATED), "%s is still nominated", entry->uid);
-    struct query query = ledger_query(ledger, entry);
-    for (const struct node *node = ledger->cluster.nodes; node < ledger->cluster.nodes + ledger->site_count; node++)
-        EXPECT(sim, !node->inventory || rank_node(&query, node) == NO_FIT, "%s fits on %s, and was not woken",
-               entry->uid, node->name);
-}
-
-void check_quiet(struct simulation *sim)
-{
-    EXPECT(sim, leader(sim), "nobody leads");
-    const struct ledger *ledger = leader(sim)->ledger;
-    const char *name;
-    json_t *pod;
-    json_object_foreach (sim->pods.items, name, pod)
-        (*node_of(pod) ? check_bound_pod : check_unbound_pod)(sim, ledger, pod);
-    for (size_t i = 0; i < ledger->pods.capacity; i++) {
-        const struct entry *entry = ledger->pods.slots[i].pointer;
-        EXPECT(sim, !entry || strcmp(uid_of(json_object_get(sim->pods.items, entry->name)), entry->uid) == 0,
-               "%s is gone, and has leaked", entry->uid);
-    }
-    size_t known = 0;
-    for (size_t i = 0; i < ledger->cluster.node_count; i++)
-        known += ledger->cluster.nodes[i].inventory != NULL;
-    EXPECT(sim, known == json_object_size(sim->nodes.items), "the ledger has %zu nodes, unlike the cluster", known);
+    FOR_EACH_POD (pod)
+        if (pod->tree && pod->is_holder && check_holder(pod, err) < 0)
+            return -1;
+    FOR_EACH_POD (pod)
+        if (is_live(pod) && !pod->node && check_waiting_pod(pod, err) < 0)
+            return -1;
+    return 0;
 }

@@ -1,178 +1,172 @@
-/* Runs STEPS random steps, in episodes that each start afresh from their own seed, beginning with SEED.
- * TRACE=UID prints that pod's entry after each step. */
+/* Runs EPISODES episodes, each afresh from a seed of its own, beginning with SEED. TRACE=1 prints all that happens. */
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "tests/simulation/simulation.h"
+#include "base/log.h"
+#include "tests/simulation/api_server.h"
+#include "tests/simulation/checks.h"
 
 enum {
-    DEFAULT_STEPS = 100000,
-    EPISODE_STEPS = 2000,
-    STEPS_BETWEEN_QUIET = 500,
-    ROUNDS_OF_WAITING = 6,
-    MOST_STEPS_TO_QUIET = 20000,
+    DEFAULT_EPISODES = 150,
+    STORMS = 3,
+    NUDGES = 4,
+    STORM_MS = 30000,
+    LOOK_MS = 2000,
+    QUIET_MS = 12000,            /* longer than any call is on its way */
+    PATIENCE_MS = 2 * 60 * 1000, /* for the cluster to come to rest */
+    LEAP_MS = 11 * 60 * 1000,    /* beyond the longest of gpupack's timers */
 };
 
-#define STEP(function, ...)                                                                                            \
-    {                                                                                                                  \
-#function, function, __VA_ARGS__                                                                               \
+struct simulation sim;
+
+static void print_line(const char *format, va_list arguments)
+{
+    printf("seed %ld, at %.3f s, version %ld: ", sim.seed, (double)sim.now_ms / 1000, sim.version);
+    vprintf(format, arguments);
+    putchar('\n');
+}
+
+void trace_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+}
+
+/* It may be on any fiber, so nothing is unwound. */
+void fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+    fflush(stdout);
+    _exit(EXIT_FAILURE);
+}
+
+/* In place of base/log.c. */
+void log_write(enum log_level level, const char *message, ...)
+{
+    (void)level;
+    if (!sim.tracing)
+        return;
+    AUTO_BUFFER fields = {0};
+    va_list arguments;
+    va_start(arguments, message);
+    for (const char *field; (field = va_arg(arguments, const char *));)
+        buffer_printf(&fields, " %s", field);
+    va_end(arguments);
+    trace_line("  log: %s:%s", message, fields.data ?: "");
+}
+
+/* Time passes fastest for hosts that are paused. */
+static void leap(void)
+{
+    TRACE("time leaps");
+    for (int host = 0; host < HOSTS; host++)
+        sim.paused_until_ms[host] = sim.now_ms + LEAP_MS;
+    time_pass(LEAP_MS);
+}
+
+static void await(int (*check)(struct error *err), int64_t quiet_ms)
+{
+    /* A node that has failed to lend is paused for up to ten minutes, and distrusted for ten more. */
+    int leaps_left = 0;
+    FOR_EACH_NODE (node)
+        leaps_left = lends(node) ? 2 : leaps_left;
+    int64_t began_ms = sim.now_ms;
+    struct error complaint = {"pods keep coming and going"};
+    while (check(&complaint) < 0 || sim.now_ms < MAX(sim.stirred_ms, began_ms) + quiet_ms) {
+        scheduler_sweep();
+        time_pass(LOOK_MS);
+        if (sim.now_ms < began_ms + PATIENCE_MS)
+            continue;
+        EXPECT(leaps_left-- > 0, "%s", complaint.text);
+        leap();
+        began_ms = sim.now_ms;
     }
-static const struct step {
-    const char *name;
-    bool (*take)(struct simulation *sim);
-    size_t weight;
-    bool calms; /* it finishes something, and starts nothing that would go on for ever */
-} steps[] = {
-    STEP(create_pod, 30, false),
-    STEP(create_burst, 6, false),
-    STEP(delete_pod, 150, false),
-    STEP(terminate_pod, 4, false),
-    STEP(bind_by_another, 4, false),
-    STEP(change_node, 6, false),
-    STEP(filter_pod, 200, false),
-    STEP(pass_time, 15, false),
-    STEP(cut_watch, 4, false),
-    STEP(restart_replica, 1, false),
-    STEP(fail_over, 1, false),
-    STEP(inform_scheduler, 260, true),
-    STEP(bind_pod, 130, true),
-    STEP(advance_call, 260, true),
-    STEP(deliver_binding, 120, true),
-    STEP(start_settling, 10, true),
-    STEP(deliver_pod_event, 400, true),
-    STEP(deliver_node_event, 50, true),
-    STEP(relist, 10, true),
-    STEP(plan_ahead, 30, true),
-    STEP(write_nomination, 20, true),
-    STEP(wake_pod, 40, true),
-    STEP(preempt, 40, false),
-    STEP(write_reservation, 40, true),
-    STEP(review_reservation, 40, true),
-    STEP(finish_terminating, 6, true),
-    STEP(fence_pod, 200, true),
-};
+}
+
+static void come_to_rest(void)
+{
+    TRACE("the storm is over");
+    await(check_cluster_at_rest, QUIET_MS);
+    leap();
+    await(check_ledger_at_rest, LOOK_MS);
+}
+
+/* With nothing else going on, the cheapest way to run an urgent pod is known exactly. */
+static void send_probe(void)
+{
+    const struct model_node *unused;
+    sim.probe = workload_add_probe();
+    sim.probe_price = price_now(sim.probe, &unused);
+    TRACE("%s is a probe, at the price %d", sim.probe->uid, sim.probe_price);
+    await(check_cluster_at_rest, LOOK_MS);
+    pod_delete(sim.probe);
+    sim.probe = NULL;
+    await(check_cluster_at_rest, 0);
+}
+
+static void run_episode(long seed)
+{
+    sim = (struct simulation){.seed = seed, .tracing = getenv("TRACE"), .now_ms = 1000};
+    chance_seed(seed);
+    schedulers_start();
+    workload_start();
+    for (int host = 0; host < HOSTS; host++)
+        replica_start(host);
+    for (int i = 0; i < STORMS; i++) {
+        workload_run(STORM_MS);
+        come_to_rest();
+        send_probe();
+        for (int nudge = 0; nudge < NUDGES; nudge++) {
+            workload_nudge();
+            await(check_cluster_at_rest, 0);
+        }
+    }
+    sim.over = true;
+    for (int host = 0; host < HOSTS; host++)
+        replica_stop(host, false);
+    time_run_out();
+    api_free();
+    model_free();
+}
 
 static long setting(const char *name, long fallback)
 {
     const char *text = getenv(name);
-    return text ? strtol(text, NULL, 10) : fallback;
-}
-
-static void trace(struct simulation *sim, const struct step *step, const char *uid)
-{
-    const struct entry *entry = ledger_find(sim->holder->ledger, uid);
-    if (!entry)
-        return;
-    const json_t *pod = json_object_get(sim->pods.items, entry->name);
-    printf(
-        "%ld %-18s\tterm %d, state %d, version %s, nomination %d, queued %d; stored version %s, node '%s', parked %d\n",
-        sim->step, step->name, (int)sim->term, entry->state, entry->version ?: "", entry->nomination,
-        entry->queue != NULL, version_of(pod), node_of(pod), json_object_get(sim->scheduler.parked, uid) != NULL);
-}
-
-static bool take(struct simulation *sim, const struct step *step)
-{
-    if (!step->take(sim))
-        return false;
-    const char *traced = getenv("TRACE");
-    if (traced)
-        trace(sim, step, traced);
-    check_step(sim);
-    sim->step++;
-    return true;
-}
-
-static void drain(struct simulation *sim)
-{
-    long limit = sim->step + MOST_STEPS_TO_QUIET;
-    for (long before = -1; before != sim->step;) {
-        before = sim->step;
-        for (size_t i = 0; i < ARRAY_LEN(steps); i++)
-            if (steps[i].calms)
-                take(sim, &steps[i]);
-        EXPECT(sim, sim->step < limit, "the work never ends");
-    }
-}
-
-static void come_to_rest(struct simulation *sim)
-{
-    sim->calm = true;
-    drain(sim);
-    /* Holds end, then a reservation's room is seen to be free, and then that lapses unused. */
-    for (int i = 0; i < ROUNDS_OF_WAITING; i++) {
-        pass_time(sim);
-        drain(sim);
-    }
-    check_quiet(sim);
-    sim->calm = false;
-}
-
-/* Each stretch slows some kinds of step and hurries others, which reaches states that an even mix would not. */
-static void run_stretch(struct simulation *sim)
-{
-    static const size_t paces[] = {1, 4, 4, 4, 4, 16};
-    size_t bounds[ARRAY_LEN(steps)], total = 0;
-    for (size_t i = 0; i < ARRAY_LEN(steps); i++)
-        bounds[i] = total += steps[i].weight * paces[random_below(sim, ARRAY_LEN(paces))];
-    for (long end = sim->step + STEPS_BETWEEN_QUIET; sim->step < end;) {
-        size_t draw = random_below(sim, total), chosen = 0;
-        while (chosen + 1 < ARRAY_LEN(steps) && bounds[chosen] <= draw)
-            chosen++;
-        take(sim, &steps[chosen]);
-    }
-}
-
-static void set_up(struct simulation *sim, long seed)
-{
-    struct replica *replicas = sim->replicas;
-    *sim = (struct simulation){
-        .seed = seed,
-        .pods = {json_object(), {&replicas[0].pods, &replicas[1].pods, &sim->scheduler.feed}},
-        .nodes = {json_object(), {&replicas[0].nodes, &replicas[1].nodes}},
-        .scheduler = {{.events = json_array()}, json_object(), json_object(), json_array()},
-    };
-    uint64_t mixed = key_of_bytes(&seed, sizeof seed);
-    memcpy(sim->random, &mixed, sizeof sim->random);
-    for (size_t i = 0; i < ARRAY_LEN(sim->replicas); i++)
-        replica_start(sim, &replicas[i]);
-    create_nodes(sim);
-    begin_term(sim, replicas);
-}
-
-/* At rest, so nothing is in flight. */
-static void tear_down(struct simulation *sim)
-{
-    for (size_t i = 0; i < ARRAY_LEN(sim->replicas); i++)
-        replica_stop(sim, &sim->replicas[i]);
-    json_t *trees[] = {sim->pods.items,     sim->nodes.items,      sim->scheduler.feed.events,
-                       sim->scheduler.pods, sim->scheduler.parked, sim->scheduler.chosen};
-    for (size_t i = 0; i < ARRAY_LEN(trees); i++)
-        json_decref(trees[i]);
-}
-
-TEST(no_interleaving_overbooks_leaks_or_strands_a_pod)
-{
-    long taken = 0, pods = 0, landed = 0, evicted = 0, terms = 0, wanted = setting("STEPS", DEFAULT_STEPS);
-    for (long seed = setting("SEED", 1); taken < wanted; seed++) {
-        struct simulation sim;
-        set_up(&sim, seed);
-        for (int i = 0; i < EPISODE_STEPS / STEPS_BETWEEN_QUIET; i++) {
-            run_stretch(&sim);
-            come_to_rest(&sim);
-        }
-        taken += sim.step;
-        pods += sim.uids;
-        landed += sim.landed;
-        evicted += sim.evicted;
-        terms += (long)sim.term;
-        tear_down(&sim);
-    }
-    printf("%ld steps, %ld pods, %ld Bindings landed, %ld evictions, %ld terms\n", taken, pods, landed, evicted, terms);
-    assert_true(landed > 0);
+    return text && *text ? strtol(text, NULL, 10) : fallback;
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(no_interleaving_overbooks_leaks_or_strands_a_pod)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    long first = setting("SEED", 1), episodes = setting("EPISODES", DEFAULT_EPISODES), totals[TALLY_COUNT] = {0};
+    static const char *const names[TALLY_COUNT] = {
+        [TALLY_PODS] = "pods",
+        [TALLY_BINDINGS] = "Bindings",
+        [TALLY_TERMS] = "terms",
+        [TALLY_EVICTIONS] = "evictions",
+        [TALLY_AMENDMENTS] = "proposals amended",
+        [TALLY_LOANS] = "loans",
+        [TALLY_LOST_HOLDERS] = "lost holders",
+        [TALLY_BORROWED_AGAIN] = "cards borrowed again",
+        [TALLY_CARDS_LOST] = "sharers deleted",
+        [TALLY_PROBES] = "probes",
+    };
+    for (long seed = first; seed < first + episodes; seed++) {
+        run_episode(seed);
+        for (size_t i = 0; i < TALLY_COUNT; i++)
+            totals[i] += sim.tally[i];
+    }
+    for (size_t i = 0; i < TALLY_COUNT; i++)
+        printf("%8ld %s\n", totals[i], names[i]);
+    /* Checks of what never happened would prove nothing. */
+    for (size_t i = 0; i < TALLY_COUNT && episodes >= DEFAULT_EPISODES; i++)
+        EXPECT(totals[i] > 0, "there were no %s", names[i]);
+    puts("[       OK ] the simulation found nothing wrong");
+    return EXIT_SUCCESS;
 }

@@ -1,239 +1,157 @@
-/* What gpupack does around its ledger, other than binding: syncing, chores, and taking the lead. */
-#include "api/node/node.h"
-#include "tests/simulation/simulation.h"
+/* Starts gpupack's threads as `gpupack serve` does, each on a fiber, and plays the runner and the HTTP server. */
+#include "tests/simulation/replica.h"
+
+#include <microhttpd.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "extender/controllers/controllers.h"
+#include "extender/leader/leader.h"
+#include "extender/routes.h"
+#include "tests/simulation/checks.h"
 
 enum {
-    PLAN_AHEAD = 4
+    HOLD_MS = 5000,
+    PLAN_AHEAD = 4,
+    IDLE_MS = 200, /* longer than the runner's, so that work piles up */
+    PAUSE_MS = 1000,
+    RESTART_MS = 2000,
 };
 
-void decode_pod(const json_t *tree, struct pod *pod)
+struct thread {
+    struct replica *replica;
+    void *(*run)(void *service);
+    const struct controller *controller;
+};
+
+static void leave(struct replica *replica)
 {
-    struct error err;
-    if (pod_decode(tree, POD_FROM_CLUSTER, pod, &err) < 0 || (!pod->demand && !*pod->node_name))
-        fail_msg("the simulation made a bad pod: %s", pod->problem.text);
+    if (--replica->users)
+        return;
+    struct service *service = &replica->service;
+    leadership_destroy(service->leadership);
+    fence_free(&service->fence);
+    buffer_free(&service->ready_scores.reply);
+    ledger_destroy(service->ledger);
+    free(replica);
 }
 
-json_t *reference_to(const struct entry *entry)
+struct evidence_age replica_evidence(struct replica *replica)
 {
-    return json_pack("{s:{s:s, s:s}}", "metadata", "name", entry->name, "uid", entry->uid);
+    return (struct evidence_age){.pods = feed_position(&replica->feeds[KIND_POD]),
+                                 .nodes = feed_position(&replica->feeds[KIND_NODE]),
+                                 .budgets = feed_position(&replica->feeds[KIND_BUDGET]),
+                                 .began = sim.version};
 }
 
-void replica_start(struct simulation *sim, struct replica *replica)
+static void take_steps(struct replica *replica, const struct controller *controller)
 {
-    *replica = (struct replica){
-        .ledger = new_ledger(), .pods.events = json_array(), .nodes.events = json_array(), .nominations = json_array()};
-    replica->ledger->plans.most = PLAN_AHEAD;
-    feed_relist(&replica->pods, &sim->pods);
-    feed_relist(&replica->nodes, &sim->nodes);
-}
-
-void replica_stop(struct simulation *sim, struct replica *replica)
-{
-    for (size_t i = 0; i < MAX_CALLS; i++)
-        call_end(sim, &replica->calls[i]);
-    ledger_destroy(replica->ledger);
-    json_decref(replica->pods.events);
-    json_decref(replica->nodes.events);
-    json_decref(replica->nominations);
-    json_decref(replica->reservation);
-    json_decref(replica->victims);
-}
-
-void begin_term(struct simulation *sim, struct replica *replica)
-{
-    sim->holder = replica;
-    sim->term++;
-    json_decref(sim->unfenced);
-    sim->unfenced = json_array();
-    const char *name;
-    json_t *pod;
-    json_object_foreach (sim->pods.items, name, pod)
-        if (!*node_of(pod) && wants_gpu(pod))
-            json_array_append(sim->unfenced, pod);
-}
-
-bool fence_pod(struct simulation *sim)
-{
-    if (!sim->unfenced)
-        return false;
-    json_auto_t *pod = take_random(sim, sim->unfenced);
-    if (pod) {
-        pod_wake(sim, pod);
-        return true;
+    while (!replica->service.stopping) {
+        REST_ON(replica_evidence(replica));
+        enum step step = controller_step(controller, &replica->service);
+        if (step != STEP_IDLE)
+            check_ledger(replica);
+        /* Together, a controller's threads look for work about as often as one would. */
+        int pauses_ms[] = {[STEP_IDLE] = IDLE_MS * controller->most_at_once, [STEP_DONE] = 3, [STEP_FAULT] = PAUSE_MS};
+        fiber_sleep(1 + random_below(pauses_ms[step]));
     }
-    json_decref(sim->unfenced);
-    sim->unfenced = NULL;
-    sim->holder->pods_listed = false;
-    feed_relist(&sim->holder->pods, &sim->pods);
-    return true;
 }
 
-struct replica *leader(struct simulation *sim)
+static void restart(void *host)
 {
-    return !sim->unfenced && sim->holder->pods_listed && sim->holder->nodes_listed ? sim->holder : NULL;
+    if (!sim.over)
+        replica_start((int)(intptr_t)host);
 }
 
-static struct replica *standby(struct simulation *sim)
+static void die(struct replica *replica)
 {
-    return &sim->replicas[sim->holder == sim->replicas];
+    replica->dead = replica->service.stopping = true;
+    sim.replicas[replica->host] = NULL;
+    time_after(random_below(RESTART_MS), restart, (void *)(intptr_t)replica->host);
 }
 
-/* Mostly the one that holds the lease. */
-static struct replica *random_replica(struct simulation *sim)
+static void run_thread(void *context)
 {
-    return random_below(sim, 4) ? sim->holder : standby(sim);
-}
-
-bool restart_replica(struct simulation *sim)
-{
-    struct replica *replica = random_replica(sim);
-    replica_stop(sim, replica);
-    replica_start(sim, replica);
-    if (replica == sim->holder)
-        begin_term(sim, replica);
-    return true;
-}
-
-/* The old leader lives on, as after a pause, and so may lead again with what its ledger holds. */
-bool fail_over(struct simulation *sim)
-{
-    begin_term(sim, standby(sim));
-    json_object_clear(sim->scheduler.parked);
-    return true;
-}
-
-bool cut_watch(struct simulation *sim)
-{
-    struct replica *replica = random_replica(sim);
-    feed_cut(random_below(sim, 4) ? &replica->pods : &replica->nodes);
-    return true;
-}
-
-bool relist(struct simulation *sim)
-{
-    for (struct replica *replica = sim->replicas; replica < sim->replicas + ARRAY_LEN(sim->replicas); replica++) {
-        struct feed *feed = replica->pods.cut ? &replica->pods : &replica->nodes;
-        if (feed->cut) {
-            feed_relist(feed, feed == &replica->pods ? &sim->pods : &sim->nodes);
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool take_pod_event(struct replica *replica)
-{
-    enum event event;
-    json_auto_t *tree = feed_next(&replica->pods, &event);
-    if (!tree)
-        return false;
-    if (event == EVENT_LISTING) {
-        ledger_pods_listing(replica->ledger);
-    } else if (event == EVENT_LISTED) {
-        ledger_pods_listed(replica->ledger);
-        replica->pods_listed = true;
-    } else if (event == EVENT_DELETED) {
-        ledger_pod_gone(replica->ledger, uid_of(tree));
-    } else {
-        AUTO_POD pod = {0};
-        decode_pod(tree, &pod);
-        ledger_pod_seen(replica->ledger, &pod);
-    }
-    return true;
-}
-
-static bool take_node_event(struct replica *replica)
-{
-    enum event event;
-    json_auto_t *tree = feed_next(&replica->nodes, &event);
-    if (!tree)
-        return false;
-    if (event == EVENT_LISTING) {
-        ledger_nodes_listing(replica->ledger);
-    } else if (event == EVENT_LISTED) {
-        ledger_nodes_listed(replica->ledger);
-        replica->nodes_listed = true;
-    } else if (event == EVENT_DELETED) {
-        ledger_node_gone(replica->ledger, name_of(tree));
-    } else {
-        ledger_node_seen(replica->ledger, name_of(tree), node_decode(tree));
-    }
-    return true;
-}
-
-bool deliver_pod_event(struct simulation *sim)
-{
-    return take_pod_event(random_replica(sim)) || take_pod_event(sim->holder) || take_pod_event(standby(sim));
-}
-
-bool deliver_node_event(struct simulation *sim)
-{
-    return take_node_event(random_replica(sim)) || take_node_event(sim->holder) || take_node_event(standby(sim));
-}
-
-bool plan_ahead(struct simulation *sim)
-{
-    struct replica *replica = leader(sim);
-    if (!replica)
-        return false;
-    enum nomination withdrawn = NOMINATION_NONE;
-    const struct entry *entry =
-        ledger_take_withdrawal(replica->ledger, &withdrawn) ?: ledger_plan_next(replica->ledger, sim->now_ms);
-    if (!entry)
-        return false;
-    const char *node = withdrawn ? "" : replica->ledger->cluster.nodes[entry->node].name;
-    json_array_append_new(replica->nominations, json_pack("{s:{s:s, s:s, s:s, s:{s:s}}, s:{s:s}, s:i}", "metadata",
-                                                          "name", entry->name, "uid", entry->uid, "resourceVersion",
-                                                          entry->version, "annotations", ANNOTATION_NOMINATED, node,
-                                                          "status", "nominatedNodeName", node, "withdrawn", withdrawn));
-    return true;
-}
-
-static bool write_nomination_of(struct simulation *sim, struct replica *replica)
-{
-    json_auto_t *patch = take_random(sim, replica->nominations);
-    if (!patch)
-        return false;
-    enum nomination withdrawn = json_integer_value(tree_get(patch, "withdrawn"));
-    bool outdated = strcmp(version_of(pod_now(sim, patch)), version_of(patch)) != 0;
-    bool unanswered = fault_strikes(sim, 6);
-    if (!outdated && !(unanswered && fault_strikes(sim, 2)))
-        pod_patch(sim, patch, json_deep_copy(patch));
-    if (withdrawn && unanswered)
-        ledger_withdrawal_failed(replica->ledger, uid_of(patch), version_of(patch), withdrawn);
-    else if (!withdrawn && (outdated || unanswered))
-        ledger_plan_failed(replica->ledger, uid_of(patch));
-    return true;
-}
-
-bool write_nomination(struct simulation *sim)
-{
-    return write_nomination_of(sim, sim->holder) || write_nomination_of(sim, standby(sim));
-}
-
-void wake_entry(struct simulation *sim, struct ledger *ledger, const struct entry *entry)
-{
-    json_auto_t *pod = reference_to(entry);
-    if (fault_strikes(sim, 5))
-        ledger_wake_failed(ledger, entry->uid);
+    struct thread thread = *(struct thread *)context;
+    free(context);
+    if (thread.run)
+        thread.run(&thread.replica->service);
     else
-        pod_wake(sim, pod);
+        take_steps(thread.replica, thread.controller);
+    if (thread.run == lead && !thread.replica->dead)
+        die(thread.replica);
+    leave(thread.replica);
 }
 
-bool wake_pod(struct simulation *sim)
+static void start_thread(struct thread thread)
 {
-    struct entry *fits;
-    if (!leader(sim) || !ledger_recheck(leader(sim)->ledger, &fits))
-        return false;
-    if (fits)
-        wake_entry(sim, leader(sim)->ledger, fits);
-    return true;
+    struct thread *copy = NEW(struct thread);
+    *copy = thread;
+    thread.replica->users++;
+    fiber_start(thread.replica->host, run_thread, copy);
 }
 
-bool pass_time(struct simulation *sim)
+void replica_start(int host)
 {
-    sim->now_ms += sim->calm ? 3600 * 1000 : (int64_t)random_below(sim, HOLD_MS / 2);
-    for (size_t i = 0; i < ARRAY_LEN(sim->replicas); i++)
-        ledger_expire(sim->replicas[i].ledger, sim->now_ms);
-    return true;
+    struct replica *replica = sim.replicas[host] = NEW(struct replica);
+    replica->host = host;
+    snprintf(replica->host_name, sizeof replica->host_name, "host-%d", host);
+    struct leader_settings settings = {"gpupack/gpupack", "gpupack/gpupack-scheduler", replica->host_name};
+    struct error err;
+    struct service *service = &replica->service;
+    *service = (struct service){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .ledger = ledger_create(policy_create(DEFAULT_POLICY), HOLD_MS),
+        .kube = (struct kube_client *)replica,
+        .leadership = leadership_create(&settings, &err),
+        .address = "127.0.0.1:8888",
+        .device_prefix = "",
+        .holders = {.namespace = HOLDER_NAMESPACE, .image = "pause"},
+    };
+    EXPECT(service->leadership, "%s", err.text);
+    service->ledger->cluster.catalog.borrowing = true;
+    service->ledger->holder_namespace = HOLDER_NAMESPACE;
+    service->ledger->plans.most = PLAN_AHEAD;
+
+    void *(*const jobs[])(void *) = {lead, sync_nodes, sync_pods, sync_budgets};
+    for (size_t i = 0; i < ARRAY_LEN(jobs); i++)
+        start_thread((struct thread){replica, .run = jobs[i]});
+    for (size_t i = 0; i < controller_count; i++)
+        for (int copy = 0; copy < controllers[i].most_at_once; copy++)
+            start_thread((struct thread){replica, .controller = &controllers[i]});
+}
+
+void replica_stop(int host, bool cleanly)
+{
+    struct replica *replica = sim.replicas[host];
+    TRACE("gpupack on host %d %s", host, cleanly ? "stops" : "is killed");
+    if (replica && cleanly)
+        replica->service.stopping = true;
+    else if (replica)
+        die(replica);
+}
+
+json_t *replica_post(int host, const char *verb, json_t *body, struct evidence_age *evidence)
+{
+    AUTO_BUFFER text = {0};
+    tree_write(body, &text);
+    json_decref(body);
+    struct replica *replica = sim.replicas[host];
+    if (!replica)
+        return NULL;
+    replica->users++;
+    REST_ON(replica_evidence(replica));
+    if (evidence)
+        *evidence = rested_on;
+    struct http_reply reply = {.status = MHD_HTTP_OK};
+    route_verbs(&(struct gate){.service = &replica->service},
+                &(struct http_request){.method = "POST", .path = verb, .body = {text.data, text.length}}, &reply);
+    check_ledger(replica);
+    TRACE("  %s on host %d gives %s", verb, host, reply.body.data ?: "nothing");
+    json_t *answer = NULL;
+    if (!replica->dead && reply.status == MHD_HTTP_OK)
+        EXPECT((answer = json_loadb(reply.body.data, reply.body.length, 0, NULL)), "%s gave no JSON", verb);
+    buffer_free(&reply.body);
+    leave(replica);
+    return answer;
 }

@@ -1,0 +1,1 @@
+"""The bugs that scripts/plant_bugs.py plants. The simulation itself is in C."""

@@ -1,9 +1,10 @@
 """A stand-in for NVIDIA's device plugin, which serves the fake NVML's cards to a real kubelet."""
 
 import json
+import random
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,18 +13,24 @@ import grpc
 from tests.support.agent import field
 
 GPU = "nvidia.com/gpu"
+LENGTH_DELIMITED = 2
+# DevicePluginOptions with its second field, get_preferred_allocation_available, set.
+STATES_PREFERENCES = bytes([2 << 3, 1])
 
 
-def fields(message: bytes) -> Iterator[bytes]:
-    """The values in a protobuf message that has only one repeated, length-delimited field."""
+def fields(message: bytes, number: int = 1) -> Iterator[bytes | int]:
+    """The values of one field in a protobuf message whose fields are all whole numbers or length-delimited."""
     rest = iter(message)
-    for _tag in rest:
-        length = 0
+    for tag in rest:
+        value = 0
         for position, byte in enumerate(rest):
-            length |= (byte & 127) << 7 * position
+            value |= (byte & 127) << 7 * position
             if byte < 128:
                 break
-        yield bytes(next(rest) for _ in range(length))
+        if tag & 7 == LENGTH_DELIMITED:
+            value = bytes(next(rest) for _ in range(value))
+        if tag >> 3 == number:
+            yield value
 
 
 def offers(nvml_file: Path, replicas: int) -> dict[str, dict[str, bool]]:
@@ -41,12 +48,16 @@ def offers(nvml_file: Path, replicas: int) -> dict[str, dict[str, bool]]:
 
 
 class DevicePlugin:
-    """Serves one resource. It states no preference, so no one can predict which device the kubelet picks."""
+    """Serves one resource. No one can predict which device it prefers, except that those in `last` go last."""
 
-    def __init__(self, kubelet_directory: Path, nvml_file: Path, resource: str, replicas: int) -> None:
+    def __init__(
+        self, kubelet_directory: Path, nvml_file: Path, resource: str, replicas: int, last: Container[str]
+    ) -> None:
+        self._last = last
         self._devices = lambda: offers(nvml_file, replicas)[resource]
         methods = {
-            "GetDevicePluginOptions": grpc.unary_unary_rpc_method_handler(lambda *_: b""),
+            "GetDevicePluginOptions": grpc.unary_unary_rpc_method_handler(lambda *_: STATES_PREFERENCES),
+            "GetPreferredAllocation": grpc.unary_unary_rpc_method_handler(self._prefer),
             "ListAndWatch": grpc.unary_stream_rpc_method_handler(self._list_and_watch),
             "Allocate": grpc.unary_unary_rpc_method_handler(self._allocate),
         }
@@ -73,6 +84,14 @@ class DevicePlugin:
                     for each, healthy in devices.items()
                 )
             time.sleep(0.2)
+
+    def _prefer(self, request: bytes, _context: grpc.ServicerContext) -> bytes:
+        reply = b""
+        for container in fields(request):
+            available = sorted(fields(container), key=lambda each: (each.decode() in self._last, random.random()))
+            (count,) = fields(container, 3)
+            reply += field(1, *(field(1, each) for each in available[:count]))
+        return reply
 
     @staticmethod
     def _allocate(request: bytes, _context: grpc.ServicerContext) -> bytes:

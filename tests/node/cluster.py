@@ -14,6 +14,7 @@ from tests.support.process import ROOT, Process, find_program, wait_until
 NODE = "gpu-a"
 TIMEOUT_S = 180
 PROGRAMS = ("kubelet", "kube-controller-manager", "kubectl", "helm", "containerd", "runc", "busybox", "ip", "dpkg")
+CTR = ("ctr", "--namespace=k8s.io")
 UNSHARE = ("unshare", "--mount", "--net", "--pid", "--cgroup", "--uts", "--ipc", "--kill-child", "--mount-proc")
 
 
@@ -50,16 +51,37 @@ class NodeCluster(Process):
     def stop(self) -> None:
         """Ending process 1 ends every process, mount and interface of the cluster."""
         # That would leave the containers' cgroups on the machine.
-        tasks = ("ctr", "--namespace=k8s.io", "tasks")
-        self.run(
-            *tasks, "delete", "--force", *self.run(*tasks, "list", "--quiet", check=False).stdout.split(), check=False
-        )
+        self.kill_containers()
         self.kill()
+
+    def kill_containers(self) -> None:
+        tasks = self.run(*CTR, "tasks", "list", "--quiet", check=False).stdout.split()
+        self.run(*CTR, "tasks", "delete", "--force", *tasks, check=False)
+
+    def stop_kubelet(self) -> None:
+        self.run(ROOT / "tests/node/kubelet.sh", self.directory, "stop")
+
+    def start_kubelet(self, *options: str) -> None:
+        """Returns when device plugins can register."""
+        self.run(ROOT / "tests/node/kubelet.sh", self.directory, "start", *options)
+
+    def load(self, image: Image) -> None:
+        path = self.directory / "image.tar"
+        image.write(path)
+        self.run(*CTR, "images", "import", "--snapshotter=native", path)
+        path.unlink()
+
+    def unload(self, image_name: str) -> None:
+        """There is no registry, so from then on the image cannot be pulled."""
+        self.run(*CTR, "images", "remove", image_name)
+
+    def path_on_node(self, path: str) -> Path:
+        return Path(f"/proc/{self.popen.pid}/root{path}")
 
     def on_node(self, *command: object) -> list[str]:
         """A command line that runs `command` on the node, such as for a Process."""
-        namespaces = f"/proc/{self.popen.pid}/ns"
-        enter = ["nsenter", f"--target={self.popen.pid}", "--mount", "--net", f"--pid={namespaces}/pid_for_children"]
+        enter = ["nsenter", f"--target={self.popen.pid}", "--mount", "--net", "--cgroup", "--uts", "--ipc"]
+        enter.append(f"--pid=/proc/{self.popen.pid}/ns/pid_for_children")
         return [*enter, "env", "-i", *self._assignments(), *map(str, command)]
 
     def run(self, *command: object, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
@@ -84,8 +106,12 @@ class NodeCluster(Process):
 
     def first_line(self, pod: str, container: str) -> str:
         """What a container that has started prints first."""
-        log = wait_until(lambda: self.kubectl("logs", pod, "--container", container), f"{pod} to print", TIMEOUT_S)
-        return log.splitlines()[0]
+        command = ("logs", pod, f"--container={container}")
+        return wait_until(lambda: self.kubectl(*command), f"{pod} to print", TIMEOUT_S).splitlines()[0]
+
+    def event_reasons(self, pod: Json) -> set[str]:
+        selector = f"--field-selector=involvedObject.uid={pod['metadata']['uid']}"
+        return {each["reason"] for each in self.get("events", "--all-namespaces", selector)["items"]}
 
     def audit(self) -> list[Json]:
         """The API server's records of service accounts' requests, and of each pod's creation."""

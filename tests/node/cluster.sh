@@ -130,14 +130,12 @@ cgroupsPerQOS: false
 enforceNodeAllocatable: []
 evictionHard: {}
 failSwapOn: false
-localStorageCapacityIsolation: false
 nodeStatusUpdateFrequency: 1s
 makeIPTablesUtilChains: false
 volumePluginDir: $dir/volume-plugins
 featureGates: {KubeletInUserNamespace: true}
 END
-    # Without its address, each status update would wait ten seconds for a DNS answer.
-    start kubelet --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip=$address
+    "$(dirname "$0")/kubelet.sh" "$dir" start
     await kubectl wait --for=condition=Ready node/gpu-a --timeout=1s
     await kubectl get serviceaccount default
     kubectl apply -f - <<<'{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"},

@@ -14,10 +14,14 @@ from tests.support.gpupack import gpupack_binary
 from tests.support.process import find_program, version_of
 
 BUSYBOX = "local.test/busybox:1"
+# On the node itself, so that a pull fails at once and does not wait for DNS.
+PAUSE = "localhost/pause:1"
 HONEST_SMI = "local.test/honest-smi:1"
 LEAKY_SMI = "local.test/leaky-smi:1"
 GPUPACK_REPOSITORY = "local.test/gpupack"
 SCHEDULER_REPOSITORY = "local.test/kube-scheduler"
+# As process 1, a bare sleep would ignore SIGTERM and use up each pod's grace period.
+IDLE = "trap 'exit 0' TERM; sleep 86400 & wait"
 APPLETS = ("sh", "sleep", "env", "cat", "grep", "sort", "tr")
 
 # As under a runtime that obeys the variable.
@@ -80,17 +84,17 @@ def program_files(program: str | Path, path: str) -> dict[str, bytes]:
 
 def shell_image(name: str, files: Mapping[str, bytes] | None = None) -> Image:
     """BusyBox plus `files`. Like a CUDA base image, it sets NVIDIA_VISIBLE_DEVICES=all."""
-    config = {"Env": ["PATH=/bin", "NVIDIA_VISIBLE_DEVICES=all"], "Cmd": ["sleep", "86400"]}
+    config = {"Env": ["PATH=/bin", "NVIDIA_VISIBLE_DEVICES=all"], "Cmd": ["sh", "-c", IDLE]}
     links = {f"/bin/{applet}": "busybox" for applet in APPLETS}
     return Image(name, {**program_files(find_program("busybox"), "/bin/busybox"), **(files or {})}, config, links)
 
 
-def gpupack_image() -> Image:
+def gpupack_image(binary: Path, repository: str) -> Image:
     """Laid out as by deploy/Containerfile, and tagged as the chart expects by default."""
-    files = program_files(gpupack_binary(), "/usr/bin/gpupack")
+    files = program_files(binary, "/usr/bin/gpupack")
     # The variable is for the fake driver, which the chart mounts there.
     config = {"Entrypoint": ["/usr/bin/gpupack"], "User": "65532:65532", "Env": ["FAKE_NVML=/driver/nvml.json"]}
-    return Image(f"{GPUPACK_REPOSITORY}:{version_of(gpupack_binary())}", files, config)
+    return Image(f"{repository}:{version_of(binary)}", files, config)
 
 
 def scheduler_image() -> Image:
@@ -103,8 +107,9 @@ def scheduler_image() -> Image:
 def all_images() -> Sequence[Image]:
     return [
         shell_image(BUSYBOX),
+        shell_image(PAUSE),
         shell_image(HONEST_SMI, {"/bin/nvidia-smi": HONEST_SMI_SCRIPT}),
         shell_image(LEAKY_SMI, {"/bin/nvidia-smi": LEAKY_SMI_SCRIPT}),
-        gpupack_image(),
+        gpupack_image(gpupack_binary(), GPUPACK_REPOSITORY),
         scheduler_image(),
     ]

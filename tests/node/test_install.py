@@ -1,8 +1,7 @@
 """The chart on a real kubelet: from `helm install` to a container that knows its card, and back."""
 
 from tests.node.images import BUSYBOX, HONEST_SMI, LEAKY_SMI
-from tests.node.release import NAMESPACE
-from tests.node.workloads import deployment, plain_pod, pod_spec, printer, recorded_card
+from tests.node.workloads import deployment, plain_pod, pod_spec, printer, recorded_card, running_as
 from tests.support.objects import name_of, share
 
 PREFIX = "runtime.nvidia.com/gpu="
@@ -12,17 +11,6 @@ def start_sharer(cluster, name):
     cluster.create(plain_pod(name, pod_spec(printer("main", share("1Gi")))))
     cluster.wait("condition=Ready", f"pod/{name}")
     return cluster.get("pod", name)
-
-
-def running_as(pod):
-    """What would differ had the pod been replaced, restarted, moved to another card or told to end."""
-    metadata = pod["metadata"]
-    return (
-        metadata["uid"],
-        metadata["annotations"],
-        metadata.get("deletionTimestamp"),
-        pod["status"]["containerStatuses"],
-    )
 
 
 def test_a_deployment_that_only_adds_a_limit_starts_with_its_cards(cluster, managed_cards, release):
@@ -40,7 +28,7 @@ def test_a_deployment_that_only_adds_a_limit_starts_with_its_cards(cluster, mana
     assert release.state()["summary"]["bookedMemoryMiB"] == 2 * 12 * 1024
 
     binders = {each["user"]["username"] for each in release.requests() if "/binding" in each["requestURI"]}
-    assert binders == {f"system:serviceaccount:{NAMESPACE}:gpupack"}
+    assert binders == {f"system:serviceaccount:{release.namespace}:gpupack"}
     restarts = [status["restartCount"] for pod in release.pods() for status in pod["status"]["containerStatuses"]]
     assert restarts == [0] * 4
     logs = release.logs()
@@ -97,14 +85,14 @@ def test_helm_test_passes_only_when_the_container_sees_exactly_its_card(managed_
 def test_upgrade_and_uninstall_disturb_no_pod_and_block_no_new_one(cluster, managed_cards, release):
     def trust():
         webhooks = cluster.get("mutatingwebhookconfiguration", "gpupack")["webhooks"]
-        secret = cluster.get("secret", "gpupack-webhook", f"--namespace={NAMESPACE}")
+        secret = cluster.get("secret", "gpupack-webhook", f"--namespace={release.namespace}")
         return [webhook["clientConfig"]["caBundle"] for webhook in webhooks], secret["data"]
 
     before, trust_before = running_as(start_sharer(cluster, "old")), trust()
     replaced = [f"pod/{name_of(pod)}" for pod in release.pods()]
 
     release.upgrade({"devices.prefix": ""})
-    cluster.wait("delete", f"--namespace={NAMESPACE}", *replaced)
+    cluster.wait("delete", f"--namespace={release.namespace}", *replaced)
     assert trust() == trust_before
     new = start_sharer(cluster, "new")
     assert cluster.first_line("new", "main") == recorded_card(new, "main")

@@ -2,42 +2,12 @@
 
 from datetime import datetime
 
-import pytest
-
 from tests.fakes.device_plugin import GPU
 from tests.node.cluster import TIMEOUT_S
-from tests.node.gpu_node import GpuNode
-from tests.node.release import NAMESPACE
-from tests.node.workloads import plain_pod, pod_spec, printer
+from tests.node.gpu_node import HOLDERS
+from tests.node.pods import FULL, create, refusal, run, seen_by
 from tests.support.objects import card, mig_card, name_of, plugin_node, share
 from tests.support.process import wait_until
-
-
-@pytest.fixture
-def node(release):
-    result = GpuNode(release)
-    yield result
-    result.stop()
-
-
-def create(cluster, limits_by_name, **spec):
-    cluster.create(*(plain_pod(name, pod_spec(printer("main", each), **spec)) for name, each in limits_by_name.items()))
-
-
-def seen_by(cluster, *names):
-    """The UUIDs that each pod's container was started with."""
-    cluster.wait("condition=Ready", *(f"pod/{name}" for name in names))
-    return {name: {each.split("=")[-1] for each in cluster.first_line(name, "main").split(",")} for name in names}
-
-
-def run(cluster, limits_by_name, **spec):
-    create(cluster, limits_by_name, **spec)
-    return seen_by(cluster, *limits_by_name)
-
-
-def refusal(cluster, name):
-    cluster.wait("condition=PodScheduled=false", f"pod/{name}")
-    return cluster.get("pod", name)["status"]["conditions"][0]["message"]
 
 
 def shown_in_state(node, count):
@@ -67,7 +37,7 @@ def seconds_to_bind(cluster, name):
 def test_fractions_and_whole_gpus_share_a_node_but_never_a_card(cluster, node, capsys):
     cards = [card() for _ in range(4)]
     node.start(cards)
-    # A release that was just reinstalled waits out the last one's Leases, which is not what is measured.
+    # A release that was just installed has yet to elect its leaders, which is not what is measured.
     run(cluster, {"no-gpu": {}}, schedulerName="gpupack")
     seen = run(cluster, {"opener": share("10Gi")})
     with capsys.disabled():
@@ -81,8 +51,8 @@ def test_fractions_and_whole_gpus_share_a_node_but_never_a_card(cluster, node, c
 
     # Every card is taken, whichever kind of pod asks.
     create(cluster, {"third-whole": {GPU: 1}, "third-large": share("14Gi"), "four": {GPU: 4}})
-    assert f"Insufficient {GPU}" in refusal(cluster, "third-whole")
-    assert "GPU" in refusal(cluster, "third-large")
+    assert FULL in refusal(cluster, "third-whole")
+    assert FULL in refusal(cluster, "third-large")
     cluster.kubectl("delete", "pods", "--now", "third-whole", "third-large")
     cluster.kubectl("delete", "pods", "--now", "whole-a", "whole-b")
     assert len(node.holders()) == 2
@@ -93,7 +63,7 @@ def test_fractions_and_whole_gpus_share_a_node_but_never_a_card(cluster, node, c
     assert node.holders() == []
 
 
-def test_state_shows_each_replica_and_an_xid_closes_the_rest(cluster, node):
+def test_state_shows_each_replica_and_an_xid_closes_the_rest(cluster, node, opted_out):
     cards = [card() for _ in range(3)]
     labels = plugin_node("", 3, 4)["metadata"]["labels"]
     node.start(cards, 4, {key: value for key, value in labels.items() if key.startswith("nvidia.com/")})
@@ -117,7 +87,7 @@ def test_a_sharer_does_not_join_a_borrowed_card_after_an_xid(cluster, node):
     assert run(cluster, {"after": share("1Gi")})["after"] < {each["uuid"] for each in cards} - {failed}
 
 
-def test_state_shows_the_very_mig_slice_of_each_pod(cluster, node):
+def test_state_shows_the_very_mig_slice_of_each_pod(cluster, node, opted_out):
     node.start([mig_card(), card(81559, "NVIDIA-H100-80GB-HBM3"), mig_card()], 1, {"nvidia.com/mig.strategy": "mixed"})
     small, large = "nvidia.com/mig-1g.10gb", "nvidia.com/mig-3g.40gb"
     seen = run(cluster, {"a": {small: 1}, "b": {large: 1}, "whole": {GPU: 1}})
@@ -129,14 +99,13 @@ def test_state_shows_the_very_mig_slice_of_each_pod(cluster, node):
 def test_a_holder_outlasts_an_eviction_and_an_uninstall(cluster, node, release):
     node.start([card()])
     run(cluster, {"sharer": share("1Gi")})
-    (holder,) = node.holders()
-    cluster.wait("condition=Ready", f"--namespace={NAMESPACE}", f"pod/{name_of(holder)}")
-    cluster.wait("jsonpath={.status.currentHealthy}=1", f"--namespace={NAMESPACE}", "pdb/gpupack-holders")
+    (holder,) = node.running_holders()
+    cluster.wait("jsonpath={.status.currentHealthy}=1", f"--namespace={release.namespace}", "pdb/gpupack-holders")
     assert "disruption budget" in node.evict(holder)
     assert (holder["spec"]["priority"], holder["spec"]["preemptionPolicy"]) == (10**9, "Never")
 
     # Only the agent needs more than the restricted level.
-    restrict = ("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted", "--overwrite")
+    restrict = ("label", "namespace", release.namespace, "pod-security.kubernetes.io/enforce=restricted", "--overwrite")
     warnings = cluster.run("kubectl", *restrict, "--dry-run=server").stderr.splitlines()[1:]
     assert [line.split(": ")[1] for line in warnings] == [name_of(each) for each in release.pods("agent")]
 
@@ -148,5 +117,5 @@ def test_a_holder_outlasts_an_eviction_and_an_uninstall(cluster, node, release):
         assert (pod["status"]["phase"], pod["metadata"].get("deletionTimestamp")) == ("Running", None)
 
     cluster.kubectl("delete", "pod", "sharer", "--now")
-    cluster.kubectl("delete", "pods", "--all-namespaces", "--selector=internal.gpupack.io/holder")
+    cluster.kubectl("delete", "pods", "--all-namespaces", HOLDERS)
     assert seen_by(cluster, "whole") == {"whole": {node.machine.gpus[0]["uuid"]}}

@@ -2,14 +2,14 @@
 
 import json
 
-from tests.node.images import BUSYBOX
+from tests.node.images import BUSYBOX, IDLE
 from tests.support.client import Json
 from tests.support.objects import ALLOCATION, Limits
 
 
 def printer(name: str, limits: Limits | None = None) -> Json:
     """A container that prints its NVIDIA_VISIBLE_DEVICES and stays."""
-    command = ["sh", "-c", 'echo "$NVIDIA_VISIBLE_DEVICES"; exec sleep 86400']
+    command = ["sh", "-c", f'echo "$NVIDIA_VISIBLE_DEVICES"; {IDLE}']
     return {"name": name, "image": BUSYBOX, "command": command, "resources": {"limits": dict(limits or {})}}
 
 
@@ -37,3 +37,18 @@ def recorded_card(pod: Json, container: str) -> str:
     containers = json.loads(pod["metadata"]["annotations"][ALLOCATION])["containers"]
     (device,) = next(each for each in containers if each["name"] == container)["devices"]
     return device["uuid"]
+
+
+def running_as(pod: Json) -> tuple[object, ...]:
+    """What would differ had the pod been replaced, restarted, moved to another card or told to end."""
+    metadata, statuses = pod["metadata"], pod["status"].get("containerStatuses", [])
+    return (
+        metadata["uid"],
+        metadata.get("annotations"),
+        metadata.get("deletionTimestamp"),
+        [(each.get("containerID"), each["restartCount"], each["state"]) for each in statuses],
+    )
+
+
+def is_alive(pod: Json) -> bool:
+    return pod["status"]["phase"] in ("Pending", "Running") and "deletionTimestamp" not in pod["metadata"]

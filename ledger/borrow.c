@@ -17,7 +17,8 @@ enum {
     MOST_RETRY_MS = 60000,
     AFTER_REFUSAL_MS = 5000, /* the first pauses in borrowing from a node */
     AFTER_SILENCE_MS = 60000,
-    MOST_PAUSE_MS = 600000, /* also how long after a pause the node's faults are forgotten */
+    MOST_PAUSE_MS = 600000,        /* also how long after a pause the node's faults are forgotten */
+    MOST_PAUSE_IN_LOSS_MS = 30000, /* while a card has lost its holder */
     MOST_FAULTS = 100,
 };
 
@@ -285,6 +286,8 @@ static void review_faults(struct look *look)
         backoff_extend(&lender->pause, look->now_ms, look->silent ? AFTER_SILENCE_MS : AFTER_REFUSAL_MS, MOST_PAUSE_MS);
         lender->faults = MIN(lender->faults + 1, MOST_FAULTS);
     }
+    if (look->recoverable)
+        lender->pause.due_ms = MIN(lender->pause.due_ms, look->now_ms + MOST_PAUSE_IN_LOSS_MS);
     lender->refused = false;
     look->unsettled |= lender->faults || lender->holders_on_the_way;
 

@@ -370,9 +370,12 @@ bool preemptor_gains_from(struct ledger *ledger, struct entry *entry, uint32_t n
         preemptor->owed_to_scheduler = true;
         search_by(ledger, preemptor, now_ms);
     }
-    if (!preemptor || preemptor->due_ms != INT64_MAX || entry->priority <= ledger->least_priority ||
-        !preemptor_may_begin(entry) ||
-        !(was_offered(preemptor, node) || ledger->sites[node].changed_epoch > preemptor->epoch))
+    if (!preemptor || entry->priority <= ledger->least_priority || !preemptor_may_begin(entry))
+        return false;
+    /* The scheduler may have offered a node that our watch had not shown yet. */
+    if (!was_offered(preemptor, node))
+        return ledger->sites[node].changed_epoch > preemptor->epoch && victims_could_help(ledger, entry, node, now_ms);
+    if (preemptor->due_ms != INT64_MAX)
         return false;
     struct victim_query query = {entry, node, .now_ms = now_ms};
     AUTO_VICTIMS victims = {0};

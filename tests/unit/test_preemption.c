@@ -105,6 +105,17 @@ TEST(a_node_that_takes_the_index_of_an_offered_one_was_not_offered)
     assert_int_equal(search_at(ledger, SETTLED_MS, &(struct preemption){0}), SEARCH_ASK_AGAIN);
 }
 
+TEST(a_full_node_that_shows_up_just_after_the_offer_wakes_the_pod)
+{
+    AUTO_LEDGER ledger = refused("kept: 'yes'");
+    protect(ledger, 0);
+    run(ledger, "other", "b", 0, 16, 1, "");
+    add_managed_node(ledger, "b", (int[]){16384, 0});
+    struct entry *woken = NULL;
+    assert_true(ledger_recheck(ledger, 1, &woken));
+    assert_ptr_equal(woken, ledger_find(ledger, "urgent"));
+}
+
 TEST(a_reserved_node_that_goes_is_forgotten_once)
 {
     AUTO_LEDGER ledger = refused("");
@@ -285,6 +296,7 @@ int main(void)
         cmocka_unit_test(refusals_that_keep_coming_do_not_put_the_search_off),
         cmocka_unit_test(an_old_offer_is_renewed_before_anyone_is_evicted),
         cmocka_unit_test(a_node_that_takes_the_index_of_an_offered_one_was_not_offered),
+        cmocka_unit_test(a_full_node_that_shows_up_just_after_the_offer_wakes_the_pod),
         cmocka_unit_test(a_reserved_node_that_goes_is_forgotten_once),
         cmocka_unit_test(room_that_comes_before_the_eviction_calls_it_off),
         cmocka_unit_test(a_pod_that_never_finishes_terminating_is_not_waited_for_for_ever),

@@ -8,7 +8,6 @@ def test_faults_under_load_overbook_nothing_remove_no_pod_without_need_and_stran
     api_faults = [each for each in faults.API_FAULTS if each.name in ("lost replies", "hung Bindings", "410")]
     plan = [faults.KILL_GPUPACK, *api_faults, faults.STOP_PAIR]
     found = run_soak(control_plane, tmp_path, plan, seed=1)
-    print(found.audit.seen)
     assert (found.audit.faults(), found.leaked, found.stuck) == ([], [], [])
     assert found.pods_bound == found.pods_created > len(plan) * PODS_PER_FAULT
     assert found.audit.seen["preemptions"] > 0

@@ -4,7 +4,7 @@
 #include <utlist.h>
 
 enum {
-    PROMISE_MS = 5000
+    PROMISE_MS = 30000
 };
 
 struct known_budget {

@@ -97,6 +97,7 @@ void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *
             preemptor_refused(ledger, entry, decision, now_ms);
         } else {
             preemptor_forget(ledger, entry);
+            reservation_tried(entry, true);
         }
         reservations_restore(ledger, now_ms);
     } else {

@@ -59,6 +59,7 @@ struct entry *ledger_find(const struct ledger *ledger, const char *uid)
 struct pod_ref pod_ref_of(const struct entry *entry)
 {
     struct pod_ref ref;
+    ref.priority = entry->priority;
     snprintf(ref.uid, sizeof ref.uid, "%s", entry->uid);
     snprintf(ref.namespace, sizeof ref.namespace, "%s", entry->namespace);
     snprintf(ref.name, sizeof ref.name, "%s", entry->name);

@@ -32,6 +32,14 @@ uint32_t entry_unbook(struct ledger *ledger, struct entry *entry);
 void entry_hold_best(struct ledger *ledger, struct entry *entry, struct decision *decision, uint32_t favourite,
                      int64_t now_ms);
 
+static inline bool decision_offers(const struct decision *decision, uint32_t node)
+{
+    for (size_t i = 0; i < decision->count; i++)
+        if (decision->nodes[i] == node)
+            return true;
+    return false;
+}
+
 /* Differs once a hold has moved, even to other devices of its node, which may leave room for a refused pod. */
 static inline uint64_t entry_place(const struct entry *entry)
 {

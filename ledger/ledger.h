@@ -24,6 +24,7 @@ enum {
 /* A copy of a pod's identity that outlives its entry. */
 struct pod_ref {
     char uid[2 * NAME_SIZE], namespace[NAME_SIZE], name[NAME_SIZE], version[64];
+    int32_t priority;
 };
 
 /* What victims.c and budgets.c keep for a bound pod. */

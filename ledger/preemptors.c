@@ -112,7 +112,9 @@ static bool was_offered(const struct preemptor *preemptor, uint32_t node)
 
 void preemptor_refused(struct ledger *ledger, struct entry *entry, const struct decision *decision, int64_t now_ms)
 {
-    reservation_refused(entry);
+    uint32_t reserved = reservation_node(ledger, entry);
+    if (reserved != NO_NODE)
+        reservation_tried(entry, decision_offers(decision, reserved));
     if (!entry->demand->may_preempt || !request_wants_device(&entry->demand->request))
         return;
     struct preemptor *preemptor = preemptor_of(entry);
@@ -276,14 +278,6 @@ static bool is_within_budgets(struct ledger *ledger, const struct victim_refs *v
     return true;
 }
 
-/* Whether the pod can have room on the node with nobody but these victims and those that are leaving anyway. */
-static bool needs_nobody(struct ledger *ledger, struct entry *entry, uint32_t node, int64_t now_ms)
-{
-    struct loss anybody = {.top_priority = INT64_MIN, .count = 1};
-    AUTO_VICTIMS victims = {0};
-    return victims_find(ledger, &(struct victim_query){entry, node, now_ms, .bar = &anybody}, &victims);
-}
-
 bool preemption_confirm(struct ledger *ledger, const struct preemption *preemption, struct evidence evidence,
                         int64_t now_ms)
 {
@@ -295,17 +289,17 @@ bool preemption_confirm(struct ledger *ledger, const struct preemption *preempti
     const struct inventory *known = ledger->cluster.nodes[entry->node].inventory;
     bool sound = known && inventory_same_room(known, evidence.node) &&
                  offer_holds(ledger, entry, entry->node, now_ms) && is_within_budgets(ledger, victims, evidence) &&
-                 needs_nobody(ledger, entry, entry->node, now_ms);
+                 victims_suffice(ledger, entry, entry->node, NULL, now_ms);
     for (size_t i = 0; sound && i < victims->count; i++) {
         const struct entry *victim = ledger_find(ledger, victims->each[i].uid);
         victim_doom(ledger, victims->each[i].uid, false, now_ms);
-        sound = !victim || victim->terminating || !needs_nobody(ledger, entry, entry->node, now_ms);
+        sound = !victim || victim->terminating || !victims_suffice(ledger, entry, entry->node, NULL, now_ms);
         victim_doom(ledger, victims->each[i].uid, true, now_ms);
     }
     /* Room may have come elsewhere since the search. */
     for (uint32_t node = 0; sound && victims->count && node < ledger->site_count; node++)
         sound = node == entry->node || ledger->sites[node].gain_epoch <= ledger->search_epoch ||
-                !was_offered(entry->preemptor, node) || !needs_nobody(ledger, entry, node, now_ms) ||
+                !was_offered(entry->preemptor, node) || !victims_suffice(ledger, entry, node, NULL, now_ms) ||
                 reservations_contest(ledger, entry, node, now_ms);
     return sound;
 }

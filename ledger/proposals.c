@@ -36,6 +36,54 @@ static bool find_added(struct ledger *ledger, const char *uid, const struct prop
     return victims_find(ledger, query, added);
 }
 
+void proposal_ignored(struct ledger *ledger, const char *uid, const struct proposal *proposal)
+{
+    struct entry *entry = ledger_find(ledger, uid);
+    if (entry && proposal->chosen.count && entry->node == cluster_find(&ledger->cluster, key_of(proposal->node)))
+        reservation_tried(entry, false);
+}
+
+/* Whether all that the scheduler can have missed on the node is CPU or memory, which gpupack counts too. Should there
+ * be more, the scheduler proposes the spared pods again. */
+static bool lacks_only_host(const struct ledger *ledger, const struct victim_query *query)
+{
+    const struct demand *demand = query->preemptor->demand;
+    const struct node *node = &ledger->cluster.nodes[query->node];
+    return demand->reach == REACH_NONE &&
+           (demand->request.cpu_milli > node->free_cpu_milli || demand->request.memory_bytes > node->free_memory_bytes);
+}
+
+static int most_important_first(const void *first, const void *second)
+{
+    const struct entry *a = *(struct entry *const *)first, *b = *(struct entry *const *)second;
+    return a->priority != b->priority ? (a->priority > b->priority ? -1 : 1) : strcmp(a->uid, b->uid);
+}
+
+static void spare_needless(struct ledger *ledger, struct proposal *proposal, const struct victim_query *query,
+                           const struct victims *added)
+{
+    key_map_free(&proposal->spared);
+    proposal->spared = (struct key_map){0};
+    if (!added->loss.count || !lacks_only_host(ledger, query))
+        return;
+    struct key_map going = {0};
+    struct entry **chosen = new_array(proposal->chosen.count, sizeof *chosen);
+    size_t count = 0;
+    for (struct entry *other = ledger->sites[query->node].pods; other; other = other->on_node.next)
+        if (key_map_find(&proposal->chosen, other->key))
+            key_map_add(&going, (chosen[count++] = other)->key);
+    for (size_t i = 0; i < added->loss.count; i++)
+        key_map_add(&going, added->pods[i]->key);
+    qsort(chosen, count, sizeof *chosen, most_important_first);
+    for (size_t i = 0; i < count; i++) {
+        key_map_remove(&going, chosen[i]->key);
+        bool needless = victims_suffice(ledger, query->preemptor, query->node, &going, query->now_ms);
+        key_map_add(needless ? &proposal->spared : &going, chosen[i]->key);
+    }
+    free(chosen);
+    key_map_free(&going);
+}
+
 bool proposal_weigh(struct ledger *ledger, const char *uid, struct proposal *proposal, const struct proposal *rival,
                     unsigned *hindrances, int64_t now_ms)
 {
@@ -46,11 +94,12 @@ bool proposal_weigh(struct ledger *ledger, const char *uid, struct proposal *pro
     /* A node with no victims would fail the scheduler's whole preemption. */
     if (!fits || added.loss.count + proposal->chosen.count == 0)
         return false;
+    spare_needless(ledger, proposal, &query, &added);
     proposal->loss = added.loss;
     for (size_t i = 0; i < proposal->chosen.capacity; i++) {
         uint64_t key = proposal->chosen.slots[i].key;
         const struct key_slot *known = key ? key_map_find(&ledger->pods, key) : NULL;
-        if (key && !(known && victim_is_leaving(known->pointer, now_ms)))
+        if (key && !key_map_find(&proposal->spared, key) && !(known && victim_is_leaving(known->pointer, now_ms)))
             loss_add(&proposal->loss, known ? ((struct entry *)known->pointer)->priority : query.preemptor->priority);
     }
     free(proposal->added.each);
@@ -70,7 +119,7 @@ bool proposal_accept(struct ledger *ledger, const char *uid, const struct propos
     if (!same)
         return false;
     for (struct entry *other = ledger->sites[query.node].pods; other; other = other->on_node.next) {
-        bool goes = key_map_find(&proposal->chosen, other->key);
+        bool goes = key_map_find(&proposal->chosen, other->key) && !key_map_find(&proposal->spared, other->key);
         for (size_t i = 0; i < added.loss.count; i++)
             goes |= added.pods[i] == other;
         if (goes && !victim_is_leaving(other, now_ms)) {
@@ -86,5 +135,6 @@ bool proposal_accept(struct ledger *ledger, const char *uid, const struct propos
 void proposal_free(struct proposal *proposal)
 {
     key_map_free(&proposal->chosen);
+    key_map_free(&proposal->spared);
     free(proposal->added.each);
 }

@@ -1,5 +1,5 @@
 /* ledger/proposals.h: kube-scheduler's own victims, which it picks for CPU, memory or ports without knowing who is on
- * which card. They are kept, and joined by any that the devices call for. */
+ * which card. They are joined by any that the devices call for, and kept unless those make them needless. */
 #pragma once
 #include "ledger/preemptors.h"
 
@@ -10,10 +10,13 @@ struct proposal {
     /* Filled in. */
     struct loss loss; /* of them all */
     struct victim_refs added;
+    struct key_map spared; /* those of the chosen whose CPU and memory the added ones free anyway */
 };
 
 /* Call first. False if the pod is not waiting for victims to be picked. */
 bool proposals_begin(struct ledger *ledger, struct entry *entry, int64_t now_ms);
+/* For a pod that is not waiting: the scheduler wants victims on this node. */
+void proposal_ignored(struct ledger *ledger, const char *uid, const struct proposal *proposal);
 /* False if the pod could not run there, or only at a greater loss than `rival` (or NULL). Adds to the hindrances. */
 bool proposal_weigh(struct ledger *ledger, const char *uid, struct proposal *proposal, const struct proposal *rival,
                     unsigned *hindrances, int64_t now_ms);

@@ -10,6 +10,7 @@ enum {
     NOMINATION_MS = 5000, /* that the scheduler has to nominate the node that /preempt gave it */
     DOUBT_MS = 10000,     /* that a reservation stands although its victims are not seen leaving */
     UNUSED_MS = 60000,    /* that it stands once its room is free */
+    UNOFFERED_MS = 2000,  /* likewise, if the scheduler refuses the node: its cache may only be lagging */
     FIRST_ERASE_MS = CALL_MS + 500,
     MOST_ERASE_MS = 60000,
 };
@@ -21,8 +22,10 @@ struct reservation {
     enum reserver by;
     bool unrecorded; /* it was made here, and the pod does not show it yet */
     bool lapsed, woken;
+    bool unoffered; /* at its latest try, the scheduler refused the node by itself */
+    uint64_t epoch;
     int64_t made_ms, review_ms;
-    int64_t doubted_since_ms, free_since_ms;
+    int64_t doubted_since_ms, free_since_ms, unoffered_since_ms;
     struct backoff erasing;
 };
 
@@ -72,7 +75,7 @@ static void replace(struct ledger *ledger, struct entry *entry, uint64_t node_ke
     if (!node_key)
         return;
     entry->reservation = NEW(struct reservation);
-    *entry->reservation = (struct reservation){.entry = entry, .node_key = node_key, .by = by};
+    *entry->reservation = (struct reservation){.entry = entry, .node_key = node_key, .by = by, .epoch = ledger->epoch};
     DL_PREPEND(ledger->reservations, entry->reservation);
 }
 
@@ -92,7 +95,7 @@ void reservation_follow(struct ledger *ledger, struct entry *entry, const struct
 /* Books the pod on its reserved node if it could fit there. Returns whether no further pod would have to leave. */
 static bool book(struct ledger *ledger, struct entry *entry, int64_t now_ms)
 {
-    struct victim_query query = {entry, cluster_find(&ledger->cluster, entry->reservation->node_key), .now_ms = now_ms};
+    struct victim_query query = {entry, reservation_node(ledger, entry), .now_ms = now_ms};
     AUTO_VICTIMS victims = {0};
     if (query.node == NO_NODE || !entry->demand || !victims_find(ledger, &query, &victims)) {
         give_room_back(ledger, entry);
@@ -136,17 +139,24 @@ void reservation_cancel(struct ledger *ledger, struct entry *entry, bool recorde
         reservation_forget(ledger, entry);
 }
 
-void reservation_refused(struct entry *entry)
+uint32_t reservation_node(const struct ledger *ledger, const struct entry *entry)
 {
-    if (entry->reservation)
-        entry->reservation->woken = false;
+    return entry->reservation ? cluster_find(&ledger->cluster, entry->reservation->node_key) : NO_NODE;
+}
+
+void reservation_tried(struct entry *entry, bool offered)
+{
+    if (!entry->reservation)
+        return;
+    entry->reservation->unoffered = !offered;
+    entry->reservation->woken &= !offered;
 }
 
 void reservation_wake_failed(struct ledger *ledger, const char *uid)
 {
     struct entry *entry = ledger_find(ledger, uid);
-    if (entry)
-        reservation_refused(entry);
+    if (entry && entry->reservation)
+        entry->reservation->woken = false;
 }
 
 void reservations_restore(struct ledger *ledger, int64_t now_ms)
@@ -188,7 +198,10 @@ static enum review review_standing(struct ledger *ledger, struct reservation *re
     bool free = entry->state == POD_RESERVED && entry_fits_without_yielders(ledger, entry, entry->node);
     bool wake = free && !reservation->woken && entry->queue;
     reservation->woken = free;
+    bool changed = entry->state == POD_RESERVED && ledger->sites[entry->node].changed_epoch > reservation->epoch;
     reservation->lapsed =
+        has_lasted(&reservation->unoffered_since_ms, reservation->unoffered && (free || changed), now_ms,
+                   UNOFFERED_MS) ||
         has_lasted(&reservation->doubted_since_ms, !sound, now_ms, DOUBT_MS) ||
         has_lasted(&reservation->free_since_ms, free && reservation->by == RESERVED_BY_US, now_ms, UNUSED_MS);
     if (reservation->lapsed)
@@ -231,19 +244,11 @@ static void give_way(struct ledger *ledger, struct entry *other, const struct en
         site_vacated(ledger, entry_unbook(ledger, other));
 }
 
-static bool is_offered(const struct decision *decision, uint32_t node)
-{
-    for (size_t i = 0; i < decision->count; i++)
-        if (decision->nodes[i] == node)
-            return true;
-    return false;
-}
-
 static bool is_in_the_way(struct ledger *ledger, const struct entry *other, struct entry *entry,
                           const struct decision *decision)
 {
     return entry_yields_to(other, entry) && entry_fits_without_yielders(ledger, entry, other->node) &&
-           is_offered(decision, other->node);
+           decision_offers(decision, other->node);
 }
 
 bool entry_make_way(struct ledger *ledger, struct entry *entry, const struct decision *decision)

@@ -35,8 +35,10 @@ void reservation_wake_failed(struct ledger *ledger, const char *uid);
 /* Follows the annotation or nomination that an unbound pod carries. */
 void reservation_follow(struct ledger *ledger, struct entry *entry, const struct pod *pod);
 void reservation_forget(struct ledger *ledger, struct entry *entry);
-/* The scheduler has been refused, so it must be told again when the room is free. */
-void reservation_refused(struct entry *entry);
+/* After each try by the scheduler. `offered` says whether the reserved node passed its own checks. */
+void reservation_tried(struct entry *entry, bool offered);
+/* The reserved node, or NO_NODE. */
+uint32_t reservation_node(const struct ledger *ledger, const struct entry *entry);
 /* Books each waiting pod whose reservation stands. Call before room is given to any pod. */
 void reservations_restore(struct ledger *ledger, int64_t now_ms);
 /* Whether the pod must wait before victims are picked on the node: another pod's reservation could yet make

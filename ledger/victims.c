@@ -156,11 +156,28 @@ bool victim_is_leaving(struct entry *entry, int64_t now_ms)
     return now_ms < victim->stuck_ms;
 }
 
-static bool is_companion(const struct demand *demand, const struct entry *other)
+static bool is_chosen(const struct victim_query *asked, const struct entry *entry)
 {
-    for (size_t i = 0; other->traits && i < demand->companion_count; i++)
-        if (selector_matches(&demand->companions[i], other->traits))
+    return asked->chosen && key_map_find(asked->chosen, entry->key);
+}
+
+/* Of the pods on the node that one of the preemptor's affinity terms selects, the most important must stay. */
+static bool is_last_companion(struct ledger *ledger, const struct victim_query *asked, const struct entry *entry)
+{
+    const struct demand *demand = asked->preemptor->demand;
+    for (size_t i = 0; entry->traits && i < demand->companion_count; i++) {
+        bool last = selector_matches(&demand->companions[i], entry->traits);
+        for (struct entry *other = ledger->sites[asked->node].pods; last && other; other = other->on_node.next) {
+            bool outranks =
+                other->priority != entry->priority ? other->priority > entry->priority : other->key > entry->key;
+            last = !outranks || other->state != POD_BOUND || other->terminating || !other->traits ||
+                   victim_is_leaving(other, asked->now_ms) || is_chosen(asked, other) ||
+                   strcmp(other->namespace, entry->namespace) != 0 ||
+                   !selector_matches(&demand->companions[i], other->traits);
+        }
+        if (last)
             return true;
+    }
     return false;
 }
 
@@ -173,7 +190,7 @@ static bool may_evict(struct ledger *ledger, struct hunt *hunt, struct entry *ot
 {
     const struct victim_query *asked = hunt->asked;
     if (other->priority >= asked->preemptor->priority || !booking_has_device(&other->booking) ||
-        other->booking.holder_key || other->terminating || is_companion(asked->preemptor->demand, other) ||
+        other->booking.holder_key || other->terminating || is_last_companion(ledger, asked, other) ||
         (asked->bar && other->priority > asked->bar->top_priority))
         return false;
     if (other->state != POD_BOUND) {
@@ -190,11 +207,6 @@ static bool may_evict(struct ledger *ledger, struct hunt *hunt, struct entry *ot
         return false;
     }
     return true;
-}
-
-static bool is_chosen(const struct victim_query *asked, const struct entry *entry)
-{
-    return asked->chosen && key_map_find(asked->chosen, entry->key);
 }
 
 static void begin_hunt(struct ledger *ledger, struct hunt *hunt)
@@ -298,6 +310,14 @@ bool victims_find(struct ledger *ledger, struct victim_query *asked, struct vict
     if (!found && hunt.hindrances & ~asked->hindrances && has_hope(ledger, &hunt))
         asked->hindrances |= hunt.hindrances;
     return found;
+}
+
+bool victims_suffice(struct ledger *ledger, struct entry *entry, uint32_t node, const struct key_map *chosen,
+                     int64_t now_ms)
+{
+    struct loss anybody = {.top_priority = INT64_MIN, .count = 1};
+    AUTO_VICTIMS victims = {0};
+    return victims_find(ledger, &(struct victim_query){entry, node, now_ms, chosen, .bar = &anybody}, &victims);
 }
 
 void victim_doom(struct ledger *ledger, const char *uid, bool doomed, int64_t now_ms)

@@ -42,6 +42,9 @@ bool victims_find(struct ledger *ledger, struct victim_query *query, struct vict
 void victims_free(struct victims *victims);
 #define AUTO_VICTIMS __attribute__((cleanup(victims_free))) struct victims
 
+/* Whether the pod will fit once those that are leaving have gone, and those in `chosen` (or NULL). */
+bool victims_suffice(struct ledger *ledger, struct entry *entry, uint32_t node, const struct key_map *chosen,
+                     int64_t now_ms);
 /* Whether the pod would fit were every pod of lower priority gone, with or without devices and whatever its budget. */
 bool victims_could_help(struct ledger *ledger, struct entry *entry, uint32_t node, int64_t now_ms);
 

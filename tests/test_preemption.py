@@ -167,3 +167,53 @@ def test_urgent_pods_that_shun_each_other_do_not_both_clear_one_node(api, cluste
         cluster.kubelets[name].ends_pods = True
     assert set(map(node_of, cluster.wait_running(urgent))) == {"cheap", "dear"}
     assert sorted(name.partition("-")[0] for name in cluster.removed()) == ["low", "middle"]
+
+
+def test_pods_that_the_scheduler_picked_for_cpu_stay_if_the_gpu_victim_frees_enough(cluster):
+    node = plugin_node("a", 2)
+    cpus = int(node["status"]["allocatable"]["cpu"])
+    jobs = [ranked("middle", pod(f"job-{i}", {**whole(), "cpu": cpus // 2 - 2}, nodeName="a")) for i in range(2)]
+    small = [ranked("low", pod(f"small-{i}", {"cpu": 1}, nodeName="a")) for i in range(4)]
+    cluster.add([node], [*jobs, *small])
+    cluster.start()
+    cluster.run(ranked("high", pod("urgent", {**whole(), "cpu": 4})))
+    assert cluster.removed() in ({"job-0"}, {"job-1"})
+
+
+def test_pod_whose_reserved_node_is_tainted_moves_on_without_a_storm_of_writes(api, cluster):
+    nodes = [managed_node(name) for name in "ab"]
+    cluster.add(nodes, [sharer("first", "low", nodes[0]), sharer("second", "middle", nodes[1])])
+    cluster.kubelets["a"].ends_pods = False
+    cluster.start()
+    urgent = api.create(ranked("high", pod("urgent", share("16Gi"))))
+    assert wait_until(cluster.removed, "an eviction") == {"first"}
+    api.patch(nodes[0], {"spec": {"taints": [{"key": "repair", "effect": "NoSchedule"}]}})
+    cluster.kubelets["a"].ends_pods = True
+    assert node_of(api.wait_bound(urgent, 40)) == "b"
+    assert cluster.pods.writes_before_start(urgent) <= 20
+
+
+def test_lower_pod_that_takes_the_host_port_meanwhile_is_preempted_too(api, cluster):
+    def with_port(item):
+        item["spec"]["containers"][0]["ports"] = [{"containerPort": 90, "hostPort": 90}]
+        return item
+
+    kubelet, _ = start_with_slow_victims(cluster, *two_cards(("a1", "low", 0, 16), ("b1", "top", 1, 16)))
+    urgent = api.create(with_port(ranked("high", pod("urgent", share("16Gi")))))
+    wait_until(cluster.removed, "an eviction")
+    api.wait_bound(api.create(with_port(ranked("low", pod("late")))))
+    kubelet.ends_pods = True
+    api.wait_bound(urgent, 40)
+    assert cluster.removed() == {"a1", "late"}
+
+
+def test_pod_that_the_preemptor_must_run_beside_goes_if_another_like_it_stays(cluster):
+    node, pods = two_cards(("a1", "low", 0, 16), ("b1", "top", 1, 16))
+    for each in pods:
+        each["metadata"]["labels"]["app"] = "cache"
+    cluster.add([node], pods)
+    cluster.start()
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "cache"}}}
+    affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    cluster.run(ranked("high", pod("urgent", share("16Gi"), affinity=affinity)))
+    assert cluster.removed() == {"a1"}

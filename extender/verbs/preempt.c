@@ -68,13 +68,13 @@ static void add_answer(const struct call *call, const struct proposal *proposal,
 {
     json_t *victims = tree_get(call->proposed, proposal->node), *pods = tree_get(victims, "Pods");
     json_object_set(answer, proposal->node, victims);
-    LOCK(call->service);
+    for (size_t i = json_array_size(pods); i-- > 0;)
+        if (key_map_find(&proposal->spared, key_of(tree_text(json_array_get(pods, i), "UID"))))
+            json_array_remove(pods, i);
     for (size_t i = 0; i < proposal->added.count; i++) {
-        const struct entry *added = ledger_find(call->service->ledger, proposal->added.each[i].uid);
-        const struct entry *first = ledger_find(call->service->ledger, tree_text(json_array_get(pods, 0), "UID"));
-        bool leads = added && (!first || added->priority > first->priority);
-        json_array_insert_new(pods, leads ? 0 : json_array_size(pods),
-                              json_pack("{s:s}", "UID", proposal->added.each[i].uid));
+        const struct pod_ref *added = &proposal->added.each[i];
+        json_array_insert_new(pods, added->priority == proposal->loss.top_priority ? 0 : json_array_size(pods),
+                              json_pack("{s:s}", "UID", added->uid));
     }
 }
 
@@ -126,11 +126,14 @@ int serve_preempt(struct service *service, const struct http_request *request, s
         has_offer = search_begin(service->ledger, entry, clock_ms(), &own);
     }
     struct call call = {.service = service, .pod = own.pod, .proposed = proposed};
-    if (waiting) {
-        if (has_offer && service->kube)
-            search_run(service, &own);
-        read_proposals(&call);
+    read_proposals(&call);
+    if (waiting && has_offer && service->kube)
+        search_run(service, &own);
+    if (waiting)
         choose(&call, &own, answer);
+    for (size_t i = 0; !waiting && i < call.count; i++) {
+        LOCK(service);
+        proposal_ignored(service->ledger, call.pod.uid, &call.proposals[i]);
     }
     for (size_t i = 0; i < call.count; i++)
         proposal_free(&call.proposals[i]);

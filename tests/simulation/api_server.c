@@ -53,15 +53,14 @@ static int serve_lease(const struct request_under_way *request, json_t **reply)
     return lease ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND;
 }
 
-/* Gives what follows the pod's name in the path; or NULL if that is not about one pod. */
-static const char *find_pod(const struct request_under_way *request, struct model_pod **pod)
+/* Gives the length of the path up to the end of the pod's name; or 0 if it is not about one pod. */
+static int find_pod(const struct request_under_way *request, struct model_pod **pod)
 {
-    char name[64];
+    char name[64] = "";
     int length = 0;
-    if (sscanf(request->path, "/api/v1/namespaces/%*[^/]/pods/%63[^/?]%n", name, &length) != 1)
-        return NULL;
+    sscanf(request->path, "/api/v1/namespaces/%*[^/]/pods/%63[^/?]%n", name, &length);
     *pod = pod_named(name);
-    return request->path + length;
+    return length;
 }
 
 struct model_pod *api_would_bind(const struct request_under_way *request)
@@ -167,15 +166,16 @@ static int delete_ended_holders(const struct request_under_way *request)
 int api_serve(const struct request_under_way *request, json_t **reply)
 {
     struct model_pod *pod;
-    const char *rest = find_pod(request, &pod);
+    int length = find_pod(request, &pod);
     *reply = NULL;
-    if (rest)
-        return serve_pod(request, pod, rest, reply);
+    if (length)
+        return serve_pod(request, pod, request->path + length, reply);
     if (strstr(request->path, "/leases"))
         return serve_lease(request, reply);
     if (strstr(request->path, "/events"))
         return MHD_HTTP_CREATED;
-    if ((rest = after_prefix(request->path, "/api/v1/namespaces/" HOLDER_NAMESPACE "/pods")))
+    const char *rest = after_prefix(request->path, "/api/v1/namespaces/" HOLDER_NAMESPACE "/pods");
+    if (rest)
         return is_call(request, "POST", rest, "") ? create_holder(request, reply) : delete_ended_holders(request);
     if (strstr(request->path, "/poddisruptionbudgets")) {
         *reply = json_pack("{s:o}", "items", api_list(KIND_BUDGET, false));

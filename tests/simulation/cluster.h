@@ -113,6 +113,7 @@ static inline bool lends(const struct model_node *node)
     return node->shape->seats && node->shape->devices[0].uuid;
 }
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define FOR_EACH_DEVICE(i, node) for (int i = 0; (node)->shape->devices[i].uuid; i++)
 
 /* cluster.c. These give NULL if there is none. */

@@ -67,7 +67,9 @@ struct simulation {
 /* Global, since the product's calls to the clock carry no context. */
 extern struct simulation sim;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define FOR_EACH_POD(pod) for (struct model_pod *pod = sim.pods; pod; pod = pod->older)
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define FOR_EACH_NODE(node) for (struct model_node *node = sim.nodes; node < sim.nodes + sim.node_count; node++)
 
 /* main.c */

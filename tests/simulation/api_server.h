@@ -3,7 +3,7 @@
 #include "tests/simulation/feed.h"
 
 struct request_under_way {
-    struct request_under_way *prev, *next;
+    struct request_under_way *next;
     char method[8], path[256];
     json_t *body;
     struct evidence_age evidence;

@@ -27,7 +27,7 @@ static struct replica *replica_of(struct kube_client *client)
 
 static void request_end(struct request_under_way *request)
 {
-    DL_DELETE(sim.requests, request);
+    LL_DELETE(sim.requests, request);
     json_decref(request->body);
     free(request);
 }
@@ -61,7 +61,7 @@ static struct request_under_way *request_begin(const struct kube_call *call)
     request->body = json_deep_copy(call->body);
     if (*fiber_local())
         request->evidence = *(struct evidence_age *)*fiber_local();
-    DL_APPEND(sim.requests, request);
+    LL_PREPEND(sim.requests, request);
     return request;
 }
 

@@ -60,14 +60,16 @@ static void take_steps(struct replica *replica, const struct controller *control
 static void restart(void *host)
 {
     if (!sim.over)
-        replica_start((int)(intptr_t)host);
+        replica_start(*(int *)host);
 }
 
 static void die(struct replica *replica)
 {
-    replica->dead = replica->service.stopping = true;
+    static int hosts[HOSTS] = {0, 1};
+    replica->dead = true;
+    replica->service.stopping = true;
     sim.replicas[replica->host] = NULL;
-    time_after(random_below(RESTART_MS), restart, (void *)(intptr_t)replica->host);
+    time_after(random_below(RESTART_MS), restart, &hosts[replica->host]);
 }
 
 static void run_thread(void *context)

@@ -98,7 +98,9 @@ bool could_run(const struct model_pod *pod, const struct model_node *node, const
         if (node->shape->devices[0].profile && devices_of(other) & ~room.usable)
             room.usable = 0;
         room.cpus -= other->cpus;
-        room.seats -= other->shape->seats + __builtin_popcount(devices_of(other) & ~room.used);
+        /* The kubelet may yet turn away a pod that another scheduler bound. */
+        room.seats -= other->recorded || other->admitted ? other->shape->seats : 0;
+        room.seats -= __builtin_popcount(devices_of(other) & ~room.used);
         room.used |= devices_of(other);
         FOR_EACH_DEVICE (i, node) {
             struct amount amount = amount_on(other->shape, other->devices, i);

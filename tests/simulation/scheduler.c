@@ -93,6 +93,13 @@ static void hear_of_node(struct scheduler *scheduler, const struct event *event)
     json_object_set(scheduler->labels, name, labels);
 }
 
+/* Where it is bound or being bound; or NULL. */
+static struct model_node *node_of(struct model_pod *pod, int host)
+{
+    const struct queue_place *place = place_of(pod, host);
+    return !is_live(pod) ? NULL : pod->node ?: place->state == ASSUMED ? place->assumed_on : NULL;
+}
+
 /* Room is kept for nominated pods that are no less urgent. */
 static bool has_cpu(int host, const struct model_pod *pod, const struct model_node *node, const struct pod_set *leaving)
 {
@@ -100,8 +107,7 @@ static bool has_cpu(int host, const struct model_pod *pod, const struct model_no
     FOR_EACH_POD (other) {
         if (other == pod || !is_live(other) || pod_set_has(leaving, other))
             continue;
-        const struct queue_place *place = place_of(other, host);
-        const struct model_node *on = other->node ?: place->state == ASSUMED ? place->assumed_on : NULL;
+        const struct model_node *on = node_of(other, host);
         if (!on && other->priority >= pod->priority)
             on = nominated_node(other->tree);
         cpus += on == node ? other->cpus : 0;
@@ -165,7 +171,7 @@ static struct pod_set victims_for_cpu(int host, const struct model_pod *pod, con
     struct pod_set victims = {0};
     for (int priority = 0; priority < pod->priority; priority++)
         FOR_EACH_POD (other)
-            if (other->node == node && is_live(other) && other->priority == priority)
+            if (node_of(other, host) == node && other->priority == priority)
                 pod_set_add(&victims, other);
     if (!has_cpu(host, pod, node, &victims))
         return (struct pod_set){0};
@@ -224,7 +230,7 @@ static struct model_node *preempt(struct cycle *cycle)
         pod_set_add(&victims, pod_with_uid(tree_text(json_array_get(uids, i), "UID")));
     /* A victim that it does not have on that node fails the whole preemption. */
     for (size_t i = 0; i < victims.count; i++)
-        cycle->failed |= victims.each[i]->node != node || !is_live(victims.each[i]);
+        cycle->failed |= node_of(victims.each[i], cycle->host) != node;
     if (cycle->failed)
         return NULL;
     check_amendment(cycle->pod, node, &proposed[node - sim.nodes], &victims, &evidence);

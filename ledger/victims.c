@@ -11,6 +11,7 @@ enum {
     OVERDUE_MS = 60000, /* past its grace period, after which a terminating pod is taken to be stuck */
     FIRST_SPARE_MS = 5000,
     MOST_SPARE_MS = 300000,
+    MOST_TURNS = 4,
 };
 
 struct candidate {
@@ -28,6 +29,7 @@ struct hunt {
     struct scratch staying; /* the node with only the pods that cannot be evicted */
     struct candidate *candidates;
     size_t count;
+    size_t choices; /* of whom to keep, when a budget was first overdrawn */
     unsigned hindrances;
 };
 
@@ -254,14 +256,19 @@ static bool overdraws(struct ledger *ledger, const struct hunt *hunt, const stru
     return drawn > budget_left(budget, hunt->asked->now_ms);
 }
 
-/* If the victims are more than a budget allows, makes the smallest of those stay, and returns true. */
-static bool keep_one_over_budget(struct ledger *ledger, struct hunt *hunt, const struct victims *victims)
+/* If the victims are more than a budget allows, makes one of those stay, and returns true. That is the smallest or,
+ * if `turn` is above zero, each in turn. */
+static bool keep_one_over_budget(struct ledger *ledger, struct hunt *hunt, const struct victims *victims, size_t turn)
 {
     struct candidate *kept = NULL;
-    for (struct candidate *each = hunt->candidates; each < hunt->candidates + hunt->count; each++)
-        if (each->budget && (!kept || each->size < kept->size) && is_picked(victims, each->entry) &&
-            overdraws(ledger, hunt, victims, each->budget))
+    size_t over = 0;
+    for (struct candidate *each = hunt->candidates; each < hunt->candidates + hunt->count; each++) {
+        if (!each->budget || !is_picked(victims, each->entry) || !overdraws(ledger, hunt, victims, each->budget))
+            continue;
+        if (++over == turn || !kept || (!turn && each->size < kept->size))
             kept = each;
+    }
+    hunt->choices = hunt->choices ? hunt->choices : over;
     if (!kept)
         return false;
     hinder(hunt, kept->budget);
@@ -290,22 +297,34 @@ bool victims_could_help(struct ledger *ledger, struct entry *entry, uint32_t nod
     return has_hope(ledger, &hunt);
 }
 
+static bool hunt_within_budgets(struct ledger *ledger, struct hunt *hunt, size_t turn, struct victims *out)
+{
+    hunt->count = 0;
+    sort_out_pods(ledger, hunt);
+    for (size_t i = 0; i < hunt->count; i++)
+        measure(hunt, &hunt->candidates[i]);
+    victims_free(out);
+    out->pods = new_array(hunt->count, sizeof *out->pods);
+    struct loss bar = hunt->asked->bar ? *hunt->asked->bar : WORST_LOSS;
+    for (;; turn = 0) {
+        out->loss = bar;
+        if (fit_place(&hunt->query, &hunt->staying.node, &out->placement))
+            try_orders(hunt, out);
+        bool found = loss_less(out->loss, bar);
+        if (!found || !keep_one_over_budget(ledger, hunt, out, turn))
+            return found;
+    }
+}
+
 bool victims_find(struct ledger *ledger, struct victim_query *asked, struct victims *out)
 {
     struct hunt hunt = {.asked = asked};
     begin_hunt(ledger, &hunt);
-    sort_out_pods(ledger, &hunt);
-    for (size_t i = 0; i < hunt.count; i++)
-        measure(&hunt, &hunt.candidates[i]);
-    out->pods = new_array(hunt.count, sizeof *out->pods);
-    struct loss bar = asked->bar ? *asked->bar : WORST_LOSS;
-    bool found;
-    do {
-        out->loss = bar;
-        if (fit_place(&hunt.query, &hunt.staying.node, &out->placement))
-            try_orders(&hunt, out);
-        found = loss_less(out->loss, bar);
-    } while (found && keep_one_over_budget(ledger, &hunt, out));
+    out->pods = NULL;
+    bool found = hunt_within_budgets(ledger, &hunt, 0, out);
+    /* The pod that was kept may be the very one that had to go. */
+    for (size_t turn = 1; !found && hunt.choices > 1 && turn <= MIN(hunt.choices, MOST_TURNS); turn++)
+        found = hunt_within_budgets(ledger, &hunt, turn, out);
     free(hunt.candidates);
     if (!found && hunt.hindrances & ~asked->hindrances && has_hope(ledger, &hunt))
         asked->hindrances |= hunt.hindrances;

@@ -104,7 +104,7 @@ PREEMPTING = [
     bug(
         "several victims are not counted against the budget that they share",
         "the preemptor could not then run there",
-        falsify(VICTIMS, "keep_one_over_budget(ledger, &hunt, out)"),
+        falsify(VICTIMS, "keep_one_over_budget(ledger, hunt, out, turn)"),
         Edit(PREEMPTORS, "if (drawn > budget->allowed)", "if (false)"),
     ),
     bug(

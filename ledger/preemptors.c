@@ -88,7 +88,7 @@ static void search_by(struct ledger *ledger, struct preemptor *preemptor, int64_
 static void set_aside(struct ledger *ledger, struct preemptor *preemptor)
 {
     if (preemptor->prev)
-        DL_DELETE(ledger->preemptors, preemptor);
+        DL_DELETE(ledger->preemptors, preemptor); /* NOLINT(clang-analyzer-core.NullDereference): it is linked */
     preemptor->prev = NULL;
     preemptor->due_ms = INT64_MAX;
     preemptor->blocked = false;

@@ -221,7 +221,7 @@ enum review reservation_review(struct ledger *ledger, int64_t now_ms, struct pod
     if (reservation->lapsed && reservation->by == RESERVED_BY_SCHEDULER)
         return REVIEW_NOTHING_TO_DO;
     reservation->review_ms = now_ms + REVIEW_MS;
-    DL_APPEND(ledger->reservations, reservation);
+    DL_APPEND(ledger->reservations, reservation); /* NOLINT(clang-analyzer-core.NullDereference): a head has a prev */
 
     if (reservation->lapsed) {
         if (now_ms < reservation->erasing.due_ms)

@@ -166,6 +166,9 @@ static int check_sharer(const struct model_pod *pod, struct error *err)
 
 int check_cluster_at_rest(struct error *err)
 {
+    FOR_EACH_NODE (node)
+        if (node->report_due || sim.now_ms < node->refusing_until_ms)
+            return error_set(err, "%s is still out of order", node->shape->name);
     FOR_EACH_POD (pod) {
         if (is_live(pod) && (pod->terminating || (pod->node && !pod->running)))
             return error_set(err, "%s is still on its way", pod->uid);

@@ -20,6 +20,7 @@ enum {
     MOST_PAUSE_MS = 600000,        /* also how long after a pause the node's faults are forgotten */
     MOST_PAUSE_IN_LOSS_MS = 30000, /* while a card has lost its holder */
     MOST_FAULTS = 100,
+    SILENCE_FAULTS = 2, /* one refusal can be bad luck, but an agent that says nothing is not */
 };
 
 static void enlist(struct node_list *list, uint32_t node)
@@ -284,7 +285,7 @@ static void review_faults(struct look *look)
     lender->allocatable = allocatable;
     if ((lender->refused || look->silent) && look->now_ms >= lender->pause.due_ms) {
         backoff_extend(&lender->pause, look->now_ms, look->silent ? AFTER_SILENCE_MS : AFTER_REFUSAL_MS, MOST_PAUSE_MS);
-        lender->faults = MIN(lender->faults + 1, MOST_FAULTS);
+        lender->faults = MIN(lender->faults + (look->silent ? SILENCE_FAULTS : 1), MOST_FAULTS);
     }
     if (look->recoverable)
         lender->pause.due_ms = MIN(lender->pause.due_ms, look->now_ms + MOST_PAUSE_IN_LOSS_MS);
@@ -292,10 +293,11 @@ static void review_faults(struct look *look)
     look->unsettled |= lender->faults || lender->holders_on_the_way;
 
     bool paused = look->now_ms < lender->pause.due_ms;
-    if (node->lending_paused == paused && node->lending_faults == lender->faults + look->slow)
+    int faults = lender->faults + look->slow * SILENCE_FAULTS;
+    if (node->lending_paused == paused && node->lending_faults == faults)
         return;
     node->lending_paused = paused;
-    node->lending_faults = lender->faults + look->slow;
+    node->lending_faults = faults;
     site_recount(look->ledger, look->index);
     site_vacated(look->ledger, look->index);
 }

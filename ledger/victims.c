@@ -220,7 +220,7 @@ static void begin_hunt(struct ledger *ledger, struct hunt *hunt)
     hunt->staying.node.reclaimable = LOAN_CLOSING | (hunt->query.request->plugin_ask_count ? LOAN_OPEN : 0);
     /* Nobody is evicted for a card that the node may well fail to lend. */
     hunt->staying.node.lending_paused |=
-        hunt->staying.node.lending_faults > 0 || ledger->sites[asked->node].lender.refused;
+        hunt->staying.node.lending_faults > 1 || ledger->sites[asked->node].lender.refused;
 }
 
 static void sort_out_pods(struct ledger *ledger, struct hunt *hunt)

@@ -24,7 +24,7 @@ from tests.support.history import NodeWatch, PodWatch
 from tests.support.kube_api import LEASES, scheduling_failure
 from tests.support.kubelets import Kubelets
 from tests.support.lending import is_holder, key_of
-from tests.support.objects import is_healthy, is_terminating, name_of, node_of, pod, uid_of, whole
+from tests.support.objects import has_ended, is_healthy, is_terminating, name_of, node_of, pod, uid_of, whole
 from tests.support.priorities import create_classes
 from tests.support.process import wait_until
 
@@ -166,7 +166,12 @@ class Soak:
 
         def stuck() -> list[str]:
             time.sleep(0.5)  # the search is dear
-            return stuck_pods(self.nodes.items(), self.pods.items(), [guarded.BUDGET])
+            # gpupack evicts nobody for a new card where the kubelet has lately turned a holder away.
+            doubted = {
+                node_of(each.item) for each in self.pods.changes if is_holder(each.item) and has_ended(each.item)
+            }
+            nodes = [node for node in self.nodes.items() if name_of(node) not in doubted]
+            return stuck_pods(nodes, self.pods.items(), [guarded.BUDGET])
 
         try:
             self.wait_for(lambda: not stuck(), "every pod that could run to be bound")
@@ -185,12 +190,13 @@ class Soak:
         kubelet, sharers = self.kubelets[node_of(holder)], self._sharers_of(holder)
         cards = kubelet.given.get(key_of(holder), [])
         kubelet.card_order = sorted(kubelet.card_order, key=lambda uuid: uuid not in cards)
-        kubelet.rejects_holders = True
-        self.workload.end(holder)
-        self.wait_for(lambda: uid_of(holder) not in self.pods.latest, "the holder to end")
+        # The kubelet learns of both at once, so that no new holder can come between them.
+        kubelet.paused = True
         self.api.create(pod(TAKER, whole(), nodeName=node_of(holder), schedulerName="another"))
+        self.workload.end(holder)
+        self.wait_for(lambda: is_terminating(kubelet.pods[uid_of(holder)]), "the kubelet to hear of it")
+        kubelet.paused = False
         self.wait_for(lambda: not self.pods.latest.keys() & map(uid_of, sharers), "its sharers to be deleted")
-        kubelet.rejects_holders = False
 
     def _end_pods(self, is_chosen: Callable[[Json], bool]) -> None:
         for each in filter(is_chosen, self.api.pods()):

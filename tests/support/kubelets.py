@@ -27,6 +27,7 @@ class Kubelet:
     """
 
     def __init__(self, node: Json) -> None:
+        self.paused = False
         self.ends_pods = True
         self.rejects_holders = False
         self.admission_s = 0.0  # the other nodes wait too
@@ -34,7 +35,7 @@ class Kubelet:
         # The plugin gives the first that are free. gpupack expects the lowest index, so it must heed the report.
         self.card_order = [each["uuid"] for each in reversed(cards_of(node))]
         self.given = reported_on(node)
-        self._pods: dict[str, Json] = {}  # by UID, in the order in which they were bound
+        self.pods: dict[str, Json] = {}  # by UID, in the order in which they were bound
         self._started: set[str] = set()
         self.register(node)
 
@@ -46,15 +47,17 @@ class Kubelet:
     def see(self, change: Change) -> None:
         if change.gone or has_ended(change.item):
             self._started.discard(uid_of(change.item))
-            if self._pods.pop(uid_of(change.item), None):
+            if self.pods.pop(uid_of(change.item), None):
                 self.given.pop(key_of(change.item), None)
         else:
-            self._pods[uid_of(change.item)] = change.item
+            self.pods[uid_of(change.item)] = change.item
 
     def calls_due(self) -> list[Call]:
         """Takes them as made."""
+        if self.paused:
+            return []
         calls = []
-        for uid, item in list(self._pods.items()):
+        for uid, item in list(self.pods.items()):
             if is_terminating(item) and self.ends_pods:
                 self.see(Change(item, gone=True))
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}}

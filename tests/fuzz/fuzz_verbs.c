@@ -53,7 +53,6 @@ static void fuzz(struct span input)
     struct error err;
     struct service service = {
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .plans_due = PTHREAD_COND_INITIALIZER,
         .ledger = example_ledger(),
         .leadership = leadership_create(&(struct leader_settings){.lease = "kube-system/gpupack"}, &err),
         .device_prefix = "",

@@ -109,7 +109,7 @@ uint32_t fleet_place(struct fleet *fleet, const json_t *tree, struct decision *d
 {
     AUTO_POD pod = {0};
     struct error err;
-    if (pod_decode(tree, POD_FROM_FILE, &pod, &err) < 0 || !pod.demand)
+    if (pod_decode(tree, POD_FROM_FILE, &pod, &err) < 0 || !pod.needs)
         abort();
     return ledger_place(fleet->ledger, &pod, decision, annotations);
 }
@@ -118,10 +118,10 @@ static double share_booked(const struct fleet *fleet, const struct entry *entry)
 {
     const struct node *node = &fleet->ledger->cluster.nodes[entry->node];
     double cards = 0;
-    for (size_t i = 0; i < entry->booking.claim_count; i++) {
-        const struct claim *claim = &entry->booking.claims[i];
-        cards += claim->seats ? (double)claim->seats / node->pools[0].replicas
-                              : (double)claim->load.memory_mib / node->devices[0].memory_mib;
+    for (size_t i = 0; i < entry->booking.item_count; i++) {
+        const struct booking_item *item = &entry->booking.items[i];
+        cards += item->seats ? (double)item->seats / node->pools[0].replicas
+                             : (double)item->amount.memory_mib / node->devices[0].memory_mib;
     }
     return cards / CARDS / (double)fleet->node_count;
 }

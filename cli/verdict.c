@@ -17,9 +17,9 @@ struct entry *verdict_find_by_name(const struct ledger *ledger, const char *name
 
 static bool shares_a_device(const struct booking *a, const struct booking *b)
 {
-    for (size_t i = 0; i < a->claim_count; i++)
-        for (size_t j = 0; j < b->claim_count; j++)
-            if (a->claims[i].key == b->claims[j].key)
+    for (size_t i = 0; i < a->item_count; i++)
+        for (size_t j = 0; j < b->item_count; j++)
+            if (a->items[i].key == b->items[j].key)
                 return true;
     return false;
 }
@@ -33,9 +33,9 @@ static json_t *why_there(const struct ledger *ledger, const struct entry *entry)
         return json_string("room is kept for it there, while other pods leave");
     if (entry->state == POD_HELD)
         return json_string("that node ranks best, and room is held there until kube-scheduler binds the pod");
-    if (!entry->booking.claim_count)
+    if (!entry->booking.item_count)
         return json_string("it asks for no GPU");
-    if (entry->booking.claims[0].seats)
+    if (entry->booking.items[0].seats)
         return json_string("the node's device plugin offers what it asks for, and had room when it was scheduled");
     int sharers = 0;
     for (const struct entry *other = ledger->sites[entry->node].pods; other; other = other->on_node.next)
@@ -79,7 +79,7 @@ json_t *verdict_of(const struct ledger *ledger, struct entry *entry, const bool 
         return verdict;
     if (entry->node != NO_NODE) {
         describe_placed(verdict, ledger, entry);
-    } else if (!entry->demand) {
+    } else if (!entry->needs) {
         json_object_set_new(verdict, "state", json_string("invalid"));
         json_object_set_new(verdict, "why", explain_text("%s", entry->problem ? entry->problem : ""));
     } else {

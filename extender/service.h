@@ -13,7 +13,7 @@
 
 /* The answer to the prioritize call that is about to follow the latest filter call. */
 struct ready_scores {
-    struct sequel sequel;
+    struct next_call next_call;
     uint64_t pod_key;
     int64_t hold_deadline_ms; /* tells that the hold is still the one that filter made */
     uint32_t node;

@@ -34,7 +34,7 @@ static int book(struct ledger *ledger, struct entry *entry, const struct bind_or
     if (!fit_place(&query, &trial.node, &placement))
         return error_set(err, "the pod does not fit on %s: %s", order->node,
                          reason_text(fit_explain(&query, &trial.node)).text);
-    if (node->lends && ledger->holder_namespace && query.request->ask_count) {
+    if (node->lends && ledger->holder_namespace && query.request->container_count) {
         loans_keep_open_only(&trial.node);
         if (!fit_place(&query, &trial.node, &on_open_cards)) {
             entry_hold(ledger, entry, index, &placement, order->now_ms);
@@ -44,7 +44,7 @@ static int book(struct ledger *ledger, struct entry *entry, const struct bind_or
         placement = on_open_cards;
     }
     if (annotations)
-        *annotations = record_encode(entry->demand, node, &placement, order->device_prefix);
+        *annotations = record_encode(entry->needs, node, &placement, order->device_prefix);
     struct booking booking = fit_booking(query.request, node, &placement);
     booking.owner_key = entry->owner_key;
     entry_book(ledger, entry, index, booking, POD_BINDING);
@@ -65,7 +65,7 @@ int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, str
     }
     if (entry->state > POD_HELD)
         return error_set(err, "an earlier bind of this pod is not settled yet");
-    if (!entry->demand)
+    if (!entry->needs)
         return error_set(err, "%s", entry->problem ? entry->problem : "the pod already has a node");
 
     reservations_restore(ledger, order->now_ms);
@@ -142,7 +142,7 @@ void ledger_bind_in_memory(struct ledger *ledger, const struct ticket *ticket)
     if (!entry)
         return;
     entry_seen(ledger, entry);
-    entry_forget_demand(ledger, entry);
+    entry_forget_needs(ledger, entry);
     make_bound(ledger, entry);
 }
 

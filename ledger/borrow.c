@@ -90,10 +90,10 @@ struct look {
     struct loan_task *task;
 };
 
-static const struct device *device_of_claim(const struct node *node, const struct claim *claim)
+static const struct device *device_of_item(const struct node *node, const struct booking_item *item)
 {
-    for (size_t i = 0; !claim->seats && i < node->device_count; i++)
-        if (node->unit_keys[node->devices[i].unit] == claim->key)
+    for (size_t i = 0; !item->seats && i < node->device_count; i++)
+        if (node->unit_keys[node->devices[i].unit] == item->key)
             return &node->devices[i];
     return NULL;
 }
@@ -101,10 +101,10 @@ static const struct device *device_of_claim(const struct node *node, const struc
 /* With no device, it asks about a card whose holder is not known. */
 static bool shares(const struct node *node, const struct entry *entry, const struct device *device)
 {
-    for (size_t i = 0; i < entry->booking.claim_count; i++) {
-        const struct device *used = device_of_claim(node, &entry->booking.claims[i]);
+    for (size_t i = 0; i < entry->booking.item_count; i++) {
+        const struct device *used = device_of_item(node, &entry->booking.items[i]);
         if (device ? used == device
-                   : !entry->booking.claims[i].seats && (!used || !(used->loan & (LOAN_OPEN | LOAN_CLOSING))))
+                   : !entry->booking.items[i].seats && (!used || !(used->loan & (LOAN_OPEN | LOAN_CLOSING))))
             return true;
     }
     return entry->booking.unreadable;
@@ -139,7 +139,7 @@ static const struct entry *rival_for(const struct look *look, const struct devic
     const struct inventory *inventory = look->node->inventory;
     for (const struct entry *entry = look->site->pods; entry; entry = entry->on_node.next) {
         if (entry->state != POD_BOUND || entry->terminating || entry->booking.holder_key ||
-            !entry->booking.claim_count || !entry->booking.claims->seats)
+            !entry->booking.item_count || !entry->booking.items->seats)
             continue;
         if (inventory_gives(inventory, device->unit, pod_name_key(entry->namespace, entry->name)))
             return entry;
@@ -256,8 +256,8 @@ static bool review_holder(struct look *look, struct entry *holder)
 
 static bool review_sharer(struct look *look, struct entry *entry)
 {
-    for (size_t i = 0; look->unexplained && look->node->lends && i < entry->booking.claim_count; i++) {
-        const struct device *device = device_of_claim(look->node, &entry->booking.claims[i]);
+    for (size_t i = 0; look->unexplained && look->node->lends && i < entry->booking.item_count; i++) {
+        const struct device *device = device_of_item(look->node, &entry->booking.items[i]);
         bool unheld = device && !(device->loan & (LOAN_OPEN | LOAN_CLOSING));
         const struct entry *rival =
             unheld && entry->state == POD_BOUND && !entry->terminating ? rival_for(look, device) : NULL;

@@ -26,10 +26,10 @@ struct entry *ledger_pod_offered(struct ledger *ledger, struct pod *pod, int64_t
 
 struct query ledger_query(const struct ledger *ledger, struct entry *entry)
 {
-    struct demand *demand = entry->demand;
-    demand->request.models = models_matching(&ledger->cluster.catalog.models, demand->models);
-    const struct policy *policy = demand->spread ? &policy_spread : ledger->policy;
-    return (struct query){policy, &demand->request, policy->reads_tenants ? entry->owner_key : 0};
+    struct needs *needs = entry->needs;
+    needs->request.models = models_matching(&ledger->cluster.catalog.models, needs->models);
+    const struct policy *policy = needs->spread ? &policy_spread : ledger->policy;
+    return (struct query){policy, &needs->request, policy->reads_tenants ? entry->owner_key : 0};
 }
 
 /* Ties go to the node that came first, so that the order of the offer does not matter. */
@@ -51,7 +51,7 @@ static void find_best(struct decision *decision)
 void entry_hold(struct ledger *ledger, struct entry *entry, uint32_t node, const struct placement *placement,
                 int64_t now_ms)
 {
-    struct booking booking = fit_booking(&entry->demand->request, &ledger->cluster.nodes[node], placement);
+    struct booking booking = fit_booking(&entry->needs->request, &ledger->cluster.nodes[node], placement);
     booking.owner_key = entry->owner_key;
     entry_book(ledger, entry, node, booking, POD_HELD);
     entry->deadline_ms = now_ms + ledger->hold_ms;
@@ -88,7 +88,7 @@ void ledger_decide(struct ledger *ledger, struct entry *entry, struct decision *
     /* A holder is starting for it there, and any other node would have to start one too. */
     bool stays = entry->awaits_card && !ledger->cluster.nodes[entry->node].lending_faults;
     uint32_t before = entry->state <= POD_HELD ? entry_unbook(ledger, entry) : entry->node;
-    if (entry->state == POD_WAITING && entry->demand) {
+    if (entry->state == POD_WAITING && entry->needs) {
         entry_hold_best(ledger, entry, decision, stays ? before : NO_NODE, now_ms);
         if (decision->best == decision->count && entry_make_way(ledger, entry, decision))
             entry_hold_best(ledger, entry, decision, NO_NODE, now_ms);

@@ -22,7 +22,7 @@ struct ledger *ledger_create(struct policy *policy, int64_t hold_ms)
 
 static void entry_free(struct ledger *ledger, struct entry *entry)
 {
-    entry_forget_demand(ledger, entry);
+    entry_forget_needs(ledger, entry);
     booking_free(&entry->booking);
     free(entry->traits);
     free(entry->problem);
@@ -92,11 +92,11 @@ static struct entry *entry_add(struct ledger *ledger, const struct pod *pod)
     entry->node = NO_NODE;
     key_map_add(&ledger->pods, entry->key)->pointer = entry;
     DL_APPEND2(ledger->waiting, entry, on_node.prev, on_node.next);
-    if (pod->demand)
-        recent_asks_add(&ledger->recent_asks, &pod->demand->request);
-    if (ledger->policy->observe && pod->demand && !pod->booking.holder_key) {
-        pod->demand->request.models = models_matching(&ledger->cluster.catalog.models, pod->demand->models);
-        ledger->policy->observe(ledger->policy, &pod->demand->request);
+    if (pod->needs)
+        recent_requests_add(&ledger->recent_requests, &pod->needs->request);
+    if (ledger->policy->observe && pod->needs && !pod->booking.holder_key) {
+        pod->needs->request.models = models_matching(&ledger->cluster.catalog.models, pod->needs->models);
+        ledger->policy->observe(ledger->policy, &pod->needs->request);
     }
     return entry;
 }
@@ -130,9 +130,9 @@ struct entry *entry_update(struct ledger *ledger, struct pod *pod)
         entry->as_victim.budget_as_of = 0;
     }
     if (entry->state <= POD_HELD && !*pod->node_name && !looks_older(pod->version, entry->version)) {
-        demand_destroy(entry->demand);
-        entry->demand = pod->demand;
-        pod->demand = NULL;
+        needs_destroy(entry->needs);
+        entry->needs = pod->needs;
+        pod->needs = NULL;
         entry->owner_key = pod->owner_key;
         set_text(&entry->problem, pod->problem.text);
         set_text(&entry->version, pod->version);
@@ -157,7 +157,7 @@ void entry_remove(struct ledger *ledger, struct entry *entry)
 {
     if (entry->booking.holder_key)
         borrow_holder_gone(ledger, entry);
-    else if (entry->state == POD_BOUND && entry->booking.claim_count && ledger->policy->depart)
+    else if (entry->state == POD_BOUND && entry->booking.item_count && ledger->policy->depart)
         ledger->policy->depart(ledger->policy);
     site_vacated(ledger, entry_unbook(ledger, entry));
     stop_being_stranger(ledger, entry);
@@ -174,10 +174,10 @@ void entry_seen(struct ledger *ledger, struct entry *entry)
     entry->missed_by_list = false;
 }
 
-void entry_forget_demand(struct ledger *ledger, struct entry *entry)
+void entry_forget_needs(struct ledger *ledger, struct entry *entry)
 {
-    demand_destroy(entry->demand);
-    entry->demand = NULL;
+    needs_destroy(entry->needs);
+    entry->needs = NULL;
     reservation_forget(ledger, entry);
     preemptor_forget(ledger, entry);
     set_text(&entry->version, "");
@@ -198,7 +198,7 @@ void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *po
             ours->closing = true;
             site_recount(ledger, entry->node);
         }
-        if (ours->claim_count)
+        if (ours->item_count)
             borrow_note_change(ledger, entry->node);
         /* Its devices are fixed for life, whatever is later done to its record. CPU and memory can be resized. */
         if (!seen->unreadable && (ours->cpu_milli != seen->cpu_milli || ours->memory_bytes != seen->memory_bytes)) {
@@ -210,9 +210,9 @@ void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *po
         return;
     }
     bool as_booked =
-        entry->state >= POD_BINDING && ours->unreadable == seen->unreadable && ours->claim_count == seen->claim_count;
-    for (size_t i = 0; as_booked && i < ours->claim_count; i++)
-        as_booked = ours->claims[i].key == seen->claims[i].key;
+        entry->state >= POD_BINDING && ours->unreadable == seen->unreadable && ours->item_count == seen->item_count;
+    for (size_t i = 0; as_booked && i < ours->item_count; i++)
+        as_booked = ours->items[i].key == seen->items[i].key;
     uint32_t before = entry_unbook(ledger, entry);
     entry_book(ledger, entry, site_add(ledger, pod->node_name), *seen, POD_BOUND);
     *seen = (struct booking){0};
@@ -221,7 +221,7 @@ void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *po
     if (entry->booking.holder_key)
         borrow_holder_seen(ledger, entry);
     entry->seen_bound = true;
-    entry_forget_demand(ledger, entry);
+    entry_forget_needs(ledger, entry);
     set_text(&entry->problem, pod->problem.text);
 }
 
@@ -242,7 +242,7 @@ void entry_book(struct ledger *ledger, struct entry *entry, uint32_t node, struc
     entry->booking = booking;
     borrow_note_change(ledger, node);
     if (state >= POD_HELD) {
-        enum reach reach = entry->demand ? entry->demand->reach : REACH_NONE;
+        enum reach reach = entry->needs ? entry->needs->reach : REACH_NONE;
         uint64_t *arrivals = ledger->sites[node].arrival_epoch;
         arrivals[true] = ++ledger->epoch;
         arrivals[false] = reach ? ledger->epoch : arrivals[false];

@@ -12,7 +12,7 @@ void entry_seen(struct ledger *ledger, struct entry *entry);
 /* Takes over the booking of a pod that the cluster shows bound. */
 void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *pod);
 /* Drops what only an unbound pod needs. */
-void entry_forget_demand(struct ledger *ledger, struct entry *entry);
+void entry_forget_needs(struct ledger *ledger, struct entry *entry);
 
 /* Moves the entry to the end of a queue or, given NULL, out of any. */
 void entry_enqueue(struct entry *entry, struct entry **queue);
@@ -44,8 +44,8 @@ static inline bool decision_offers(const struct decision *decision, uint32_t nod
 static inline uint64_t entry_place(const struct entry *entry)
 {
     uint64_t place = entry->node;
-    for (size_t i = 0; i < entry->booking.claim_count; i++)
-        place += entry->booking.claims[i].key * (2 * (uint64_t)entry->booking.claims[i].load.memory_mib + 1);
+    for (size_t i = 0; i < entry->booking.item_count; i++)
+        place += entry->booking.items[i].key * (2 * (uint64_t)entry->booking.items[i].amount.memory_mib + 1);
     return place;
 }
 

@@ -56,9 +56,9 @@ struct entry {
     enum pod_state state;
     uint32_t node; /* NO_NODE while it waits */
     struct booking booking;
-    struct demand *demand; /* NULL if it is invalid, and once it is seen bound */
-    char *problem;         /* why it is invalid or unreadable; or NULL */
-    char *version;         /* its resourceVersion; from POD_BINDING on, the one in its Binding */
+    struct needs *needs; /* NULL if it is invalid, and once it is seen bound */
+    char *problem;       /* why it is invalid or unreadable; or NULL */
+    char *version;       /* its resourceVersion; from POD_BINDING on, the one in its Binding */
     uint64_t owner_key;
     int32_t priority;
     uint32_t seen_in_list; /* 0 for a stranger: one that the scheduler has shown us and the cluster has not */
@@ -160,7 +160,7 @@ struct ledger {
     uint64_t tickets;
     struct entry *held, *uncertain, *refused, *rechecking; /* queues, oldest first */
     struct entry *waiting; /* every pod that has no node, oldest first, linked through on_node */
-    struct recent_asks recent_asks;
+    struct recent_requests recent_requests;
     struct entry *strangers;
     size_t stranger_count;
     struct node_list gained, being_rechecked;

@@ -30,7 +30,7 @@ void plan_review(struct ledger *ledger, struct entry *entry)
     struct entry **lane = NULL;
     if (entry->state == POD_WAITING && entry->nomination >= NOMINATION_OURS)
         lane = &ledger->plans.withdrawing;
-    else if (entry->state == POD_WAITING && ledger->plans.most && entry->seen_in_list && entry->demand &&
+    else if (entry->state == POD_WAITING && ledger->plans.most && entry->seen_in_list && entry->needs &&
              !entry->decided && !entry->parked && !entry->terminating)
         lane = &ledger->plans.upcoming;
     if (lane != entry->lane)
@@ -47,7 +47,7 @@ static int by_priority_then_name(const struct entry *a, const struct entry *b)
 
 static bool same_scheduler(const struct entry *entry, uint64_t scheduler_key)
 {
-    return entry->demand->scheduler_key == scheduler_key;
+    return entry->needs->scheduler_key == scheduler_key;
 }
 
 /* A scheduler that starts with pods waiting takes them by name, as it lists them, and not as they arrived. */
@@ -59,7 +59,7 @@ void plan_check_order(struct ledger *ledger, const struct entry *entry)
     bool overtook = false, passed = false;
     for (const struct entry *other = *upcoming; other; other = other->in_lane.next) {
         passed |= other == entry;
-        if (other == entry || !same_scheduler(other, entry->demand->scheduler_key))
+        if (other == entry || !same_scheduler(other, entry->needs->scheduler_key))
             continue;
         if (by_priority_then_name(other, entry) < 0)
             return;
@@ -96,14 +96,14 @@ static struct past_offer *offer_slot(struct plans *plans, uint64_t likeness)
 void ledger_plan_from(struct ledger *ledger, const struct entry *entry, const struct decision *decision, int64_t now_ms)
 {
     struct plans *plans = &ledger->plans;
-    if (!plans->most || decision->count < 2 || entry->state != POD_HELD || !entry->demand->likeness)
+    if (!plans->most || decision->count < 2 || entry->state != POD_HELD || !entry->needs->likeness)
         return;
-    struct past_offer *offer = offer_slot(plans, entry->demand->likeness);
+    struct past_offer *offer = offer_slot(plans, entry->needs->likeness);
     free(offer->offered.nodes);
-    *offer = (struct past_offer){entry->demand->likeness, ledger->epoch, now_ms + OFFER_MS, {NULL, decision->count}};
+    *offer = (struct past_offer){entry->needs->likeness, ledger->epoch, now_ms + OFFER_MS, {NULL, decision->count}};
     offer->offered.nodes = new_array(decision->count, sizeof *decision->nodes);
     memcpy(offer->offered.nodes, decision->nodes, decision->count * sizeof *decision->nodes);
-    plans->scheduler_key = entry->demand->scheduler_key;
+    plans->scheduler_key = entry->needs->scheduler_key;
 }
 
 static struct entry *next_upcoming(const struct plans *plans)
@@ -119,11 +119,11 @@ struct entry *ledger_plan_next(struct ledger *ledger, int64_t now_ms)
 {
     struct plans *plans = &ledger->plans;
     struct entry *entry = plans->count < plans->most && now_ms >= plans->paused_until_ms ? next_upcoming(plans) : NULL;
-    if (!entry || !entry->demand->likeness || entry->nomination != NOMINATION_NONE || !entry->version ||
+    if (!entry || !entry->needs->likeness || entry->nomination != NOMINATION_NONE || !entry->version ||
         entry->reservation)
         return NULL;
-    struct past_offer *offer = offer_slot(plans, entry->demand->likeness);
-    if (offer->likeness != entry->demand->likeness || offer->until_ms <= now_ms || offer->epoch < ledger->changed_epoch)
+    struct past_offer *offer = offer_slot(plans, entry->needs->likeness);
+    if (offer->likeness != entry->needs->likeness || offer->until_ms <= now_ms || offer->epoch < ledger->changed_epoch)
         return NULL;
 
     struct decision decision = {.count = offer->offered.count, .nodes = offer->offered.nodes};

@@ -115,7 +115,7 @@ void preemptor_refused(struct ledger *ledger, struct entry *entry, const struct 
     uint32_t reserved = reservation_node(ledger, entry);
     if (reserved != NO_NODE)
         reservation_tried(entry, decision_offers(decision, reserved));
-    if (!entry->demand->may_preempt || !request_wants_device(&entry->demand->request))
+    if (!entry->needs->may_preempt || !request_wants_device(&entry->needs->request))
         return;
     struct preemptor *preemptor = preemptor_of(entry);
     node_set_clear(&preemptor->offered);
@@ -131,7 +131,7 @@ void preemptor_refused(struct ledger *ledger, struct entry *entry, const struct 
 
 bool preemptor_may_begin(const struct entry *entry)
 {
-    return entry && entry->state == POD_WAITING && entry->demand && entry->demand->may_preempt && !entry->terminating &&
+    return entry && entry->state == POD_WAITING && entry->needs && entry->needs->may_preempt && !entry->terminating &&
            !reservation_stands(entry) && !reservation_is_ours(entry);
 }
 
@@ -199,7 +199,7 @@ static bool offer_holds(const struct ledger *ledger, const struct entry *entry, 
 {
     const struct preemptor *preemptor = entry->preemptor;
     const struct site *site = &ledger->sites[node];
-    enum reach reach = entry->demand->reach;
+    enum reach reach = entry->needs->reach;
     return preemptor && now_ms < preemptor->fresh_until_ms && was_offered(preemptor, node) &&
            site->changed_epoch <= preemptor->epoch && site->arrival_epoch[reach != REACH_NONE] <= preemptor->epoch &&
            (reach != REACH_CLUSTER || ledger->far_arrival_epoch <= preemptor->epoch);
@@ -283,7 +283,7 @@ bool preemption_confirm(struct ledger *ledger, const struct preemption *preempti
 {
     struct entry *entry = ledger_find(ledger, preemption->pod.uid);
     const struct victim_refs *victims = &preemption->victims;
-    if (!entry || entry->state != POD_RESERVED || entry->terminating || !entry->demand ||
+    if (!entry || entry->state != POD_RESERVED || entry->terminating || !entry->needs ||
         !preemption_under_way(ledger, entry->node))
         return false;
     const struct inventory *known = ledger->cluster.nodes[entry->node].inventory;

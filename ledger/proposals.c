@@ -47,10 +47,10 @@ void proposal_ignored(struct ledger *ledger, const char *uid, const struct propo
  * be more, the scheduler proposes the spared pods again. */
 static bool lacks_only_host(const struct ledger *ledger, const struct victim_query *query)
 {
-    const struct demand *demand = query->preemptor->demand;
+    const struct needs *needs = query->preemptor->needs;
     const struct node *node = &ledger->cluster.nodes[query->node];
-    return demand->reach == REACH_NONE &&
-           (demand->request.cpu_milli > node->free_cpu_milli || demand->request.memory_bytes > node->free_memory_bytes);
+    return needs->reach == REACH_NONE &&
+           (needs->request.cpu_milli > node->free_cpu_milli || needs->request.memory_bytes > node->free_memory_bytes);
 }
 
 static int most_important_first(const void *first, const void *second)

@@ -97,13 +97,13 @@ static bool book(struct ledger *ledger, struct entry *entry, int64_t now_ms)
 {
     struct victim_query query = {entry, reservation_node(ledger, entry), .now_ms = now_ms};
     AUTO_VICTIMS victims = {0};
-    if (query.node == NO_NODE || !entry->demand || !victims_find(ledger, &query, &victims)) {
+    if (query.node == NO_NODE || !entry->needs || !victims_find(ledger, &query, &victims)) {
         give_room_back(ledger, entry);
         return false;
     }
     if (entry->state == POD_WAITING) {
         const struct node *node = &ledger->cluster.nodes[query.node];
-        entry_book(ledger, entry, query.node, fit_booking(&entry->demand->request, node, &victims.placement),
+        entry_book(ledger, entry, query.node, fit_booking(&entry->needs->request, node, &victims.placement),
                    POD_RESERVED);
         borrow_recall(ledger, query.node, now_ms);
     }
@@ -168,16 +168,16 @@ void reservations_restore(struct ledger *ledger, int64_t now_ms)
 
 bool reservations_contest(const struct ledger *ledger, const struct entry *entry, uint32_t node, int64_t now_ms)
 {
-    enum reach reach = entry->demand->reach;
+    enum reach reach = entry->needs->reach;
     for (const struct entry *other = ledger->sites[node].pods; other; other = other->on_node.next)
         if (victim_is_in_doubt(other, now_ms) ||
             (other != entry && other->state == POD_RESERVED && !entry_yields_to(other, entry) &&
-             (reach || (other->demand && other->demand->reach))))
+             (reach || (other->needs && other->needs->reach))))
             return true;
     for (const struct reservation *each = ledger->reservations; each && reach == REACH_CLUSTER; each = each->next) {
         const struct entry *other = each->entry;
-        if (other != entry && other->state == POD_RESERVED && other->priority >= entry->priority && other->demand &&
-            other->demand->reach == REACH_CLUSTER && strcmp(other->namespace, entry->namespace) == 0)
+        if (other != entry && other->state == POD_RESERVED && other->priority >= entry->priority && other->needs &&
+            other->needs->reach == REACH_CLUSTER && strcmp(other->namespace, entry->namespace) == 0)
             return true;
     }
     return false;

@@ -55,8 +55,8 @@ void victims_free(struct victims *victims)
 
 static bool holds(const struct entry *entry, uint64_t device_key)
 {
-    for (size_t i = 0; i < entry->booking.claim_count; i++)
-        if (entry->booking.claims[i].key == device_key)
+    for (size_t i = 0; i < entry->booking.item_count; i++)
+        if (entry->booking.items[i].key == device_key)
             return true;
     return false;
 }
@@ -64,13 +64,13 @@ static bool holds(const struct entry *entry, uint64_t device_key)
 static void measure(struct hunt *hunt, struct candidate *candidate)
 {
     const struct booking *booking = &candidate->entry->booking;
-    for (size_t at = 0; at < booking->claim_count; at++) {
-        const struct claim *claim = &booking->claims[at];
-        int crowd = claim->seats > 0;
-        for (size_t i = 0; i < hunt->count && !claim->seats; i++)
-            crowd += holds(hunt->candidates[i].entry, claim->key);
+    for (size_t at = 0; at < booking->item_count; at++) {
+        const struct booking_item *item = &booking->items[at];
+        int crowd = item->seats > 0;
+        for (size_t i = 0; i < hunt->count && !item->seats; i++)
+            crowd += holds(hunt->candidates[i].entry, item->key);
         candidate->crowd = MAX(candidate->crowd, crowd);
-        candidate->size += (int64_t)claim->seats * MAX_DEVICE_MIB + claim->load.memory_mib;
+        candidate->size += (int64_t)item->seats * MAX_DEVICE_MIB + item->amount.memory_mib;
     }
 }
 
@@ -166,16 +166,16 @@ static bool is_chosen(const struct victim_query *asked, const struct entry *entr
 /* Of the pods on the node that one of the preemptor's affinity terms selects, the most important must stay. */
 static bool is_last_companion(struct ledger *ledger, const struct victim_query *asked, const struct entry *entry)
 {
-    const struct demand *demand = asked->preemptor->demand;
-    for (size_t i = 0; entry->traits && i < demand->companion_count; i++) {
-        bool last = selector_matches(&demand->companions[i], entry->traits);
+    const struct needs *needs = asked->preemptor->needs;
+    for (size_t i = 0; entry->traits && i < needs->companion_count; i++) {
+        bool last = selector_matches(&needs->companions[i], entry->traits);
         for (struct entry *other = ledger->sites[asked->node].pods; last && other; other = other->on_node.next) {
             bool outranks =
                 other->priority != entry->priority ? other->priority > entry->priority : other->key > entry->key;
             last = !outranks || other->state != POD_BOUND || other->terminating || !other->traits ||
                    victim_is_leaving(other, asked->now_ms) || is_chosen(asked, other) ||
                    strcmp(other->namespace, entry->namespace) != 0 ||
-                   !selector_matches(&demand->companions[i], other->traits);
+                   !selector_matches(&needs->companions[i], other->traits);
         }
         if (last)
             return true;
@@ -217,7 +217,7 @@ static void begin_hunt(struct ledger *ledger, struct hunt *hunt)
     hunt->query = (struct query){.policy = &policy_best_fit, .request = ledger_query(ledger, asked->preemptor).request};
     scratch_copy(&hunt->staying, &ledger->cluster.nodes[asked->node]);
     /* A fraction can use an open holder's card as it is. */
-    hunt->staying.node.reclaimable = LOAN_CLOSING | (hunt->query.request->plugin_ask_count ? LOAN_OPEN : 0);
+    hunt->staying.node.reclaimable = LOAN_CLOSING | (hunt->query.request->seat_request_count ? LOAN_OPEN : 0);
     /* Nobody is evicted for a card that the node may well fail to lend. */
     hunt->staying.node.lending_paused |=
         hunt->staying.node.lending_faults > 1 || ledger->sites[asked->node].lender.refused;

@@ -37,7 +37,7 @@ static void begin_round(struct ledger *ledger)
 
 static bool fits_new_room(struct ledger *ledger, struct entry *entry, int64_t now_ms)
 {
-    if (!entry->demand || entry->terminating)
+    if (!entry->needs || entry->terminating)
         return false;
     if (entry->owed_wake)
         return true;

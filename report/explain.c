@@ -7,9 +7,9 @@
 #include "base/json/tree.h"
 #include "report/reasons.h"
 
-struct amount amount_of_mib(int64_t mib)
+struct amount_text amount_of_mib(int64_t mib)
 {
-    struct amount amount;
+    struct amount_text amount;
     long long whole = mib / 1024, tenths = mib % 1024 * 10 / 1024;
     if (mib && !whole)
         snprintf(amount.text, sizeof amount.text, "%lldMi", (long long)mib);
@@ -52,9 +52,9 @@ static void add_fault(struct buffer *text, const struct node *node, size_t posit
         buffer_printf(text, "; card %d is unhealthy%s%s", card->index, *card->reason ? ": " : "", card->reason);
 }
 
-static json_t *describe_seats(const struct node *node, const struct claim *claim, uint64_t pod_key)
+static json_t *describe_seats(const struct node *node, const struct booking_item *item, uint64_t pod_key)
 {
-    const struct pool *pool = node_pool(node, claim->key);
+    const struct pool *pool = node_pool(node, item->key);
     if (!pool)
         return json_string("an nvidia.com resource that the node does not offer");
     const struct inventory *inventory = node->inventory;
@@ -67,21 +67,21 @@ static json_t *describe_seats(const struct node *node, const struct claim *claim
             add_fault(&faults, node, holding->unit);
         }
     }
-    return explain_text("%d of %s (%s)%s", claim->seats, inventory->pools[pool - node->pools].resource,
+    return explain_text("%d of %s (%s)%s", item->seats, inventory->pools[pool - node->pools].resource,
                         held.length ? held.data : "the kubelet picks the device", faults.length ? faults.data : "");
 }
 
-static json_t *describe_share(const struct node *node, const struct claim *claim)
+static json_t *describe_share(const struct node *node, const struct booking_item *item)
 {
-    int position = node_unit(node, claim->key);
+    int position = node_unit(node, item->key);
     if (position < 0)
         return json_string("a device that is no longer in the inventory");
     const struct unit *unit = &node->inventory->units[position];
     AUTO_BUFFER part = {0};
-    if (!*unit->profile && claim->load.compute < FULL_COMPUTE) {
-        buffer_printf(&part, "%s ", amount_of_mib(claim->load.memory_mib).text);
-        if (claim->load.compute)
-            buffer_printf(&part, "and %d%% compute ", claim->load.compute);
+    if (!*unit->profile && item->amount.compute < FULL_COMPUTE) {
+        buffer_printf(&part, "%s ", amount_of_mib(item->amount.memory_mib).text);
+        if (item->amount.compute)
+            buffer_printf(&part, "and %d%% compute ", item->amount.compute);
     }
     AUTO_BUFFER fault = {0};
     add_fault(&fault, node, position);
@@ -92,10 +92,9 @@ static json_t *describe_share(const struct node *node, const struct claim *claim
 json_t *explain_devices(const struct node *node, const struct booking *booking, uint64_t pod_key)
 {
     json_t *devices = json_array();
-    for (size_t i = 0; i < booking->claim_count; i++) {
-        const struct claim *claim = &booking->claims[i];
-        json_array_append_new(devices,
-                              claim->seats ? describe_seats(node, claim, pod_key) : describe_share(node, claim));
+    for (size_t i = 0; i < booking->item_count; i++) {
+        const struct booking_item *item = &booking->items[i];
+        json_array_append_new(devices, item->seats ? describe_seats(node, item, pod_key) : describe_share(node, item));
     }
     return devices;
 }
@@ -112,7 +111,7 @@ struct miss {
     } kind;
     double closeness;
     const struct node *node;
-    const struct ask *ask;
+    const struct container_request *wanted;
     const struct device *device;
     const struct pool *pool;
     int needed, found;
@@ -134,22 +133,24 @@ static int32_t usable_mib(const struct device *device)
 }
 
 /* Among the devices that the container could use if only they had the room. */
-static struct miss nearest_device(const struct request *request, const struct ask *ask, const struct node *node)
+static struct miss nearest_device(const struct request *request, const struct container_request *wanted,
+                                  const struct node *node)
 {
     struct request sizeless = *request;
-    sizeless.asks[0] = *ask;
-    sizeless.asks[0].each = (struct load){1, ask->each.compute == FULL_COMPUTE ? FULL_COMPUTE : 0};
+    sizeless.containers[0] = *wanted;
+    sizeless.containers[0].each = (struct amount){1, wanted->each.compute == FULL_COMPUTE ? FULL_COMPUTE : 0};
     struct miss best = {0};
     for (size_t i = 0; i < node->device_count; i++) {
         const struct device *device = &node->devices[i];
-        struct load unused;
+        struct amount unused;
         if (!fit_kind(&sizeless, &(struct kind){.device = *device}, &unused))
             continue;
-        int64_t implied_mib = (int64_t)device->memory_mib * ask->each.compute / FULL_COMPUTE;
-        double closeness = part_of(usable_mib(device), ask->each.memory_mib ? ask->each.memory_mib : implied_mib);
-        if (ask->each.compute)
-            closeness = MIN(closeness, part_of(device->free_compute, ask->each.compute));
-        struct miss miss = {.kind = MISS_DEVICE, .closeness = closeness, .node = node, .ask = ask, .device = device};
+        int64_t implied_mib = (int64_t)device->memory_mib * wanted->each.compute / FULL_COMPUTE;
+        double closeness = part_of(usable_mib(device), wanted->each.memory_mib ? wanted->each.memory_mib : implied_mib);
+        if (wanted->each.compute)
+            closeness = MIN(closeness, part_of(device->free_compute, wanted->each.compute));
+        struct miss miss = {
+            .kind = MISS_DEVICE, .closeness = closeness, .node = node, .wanted = wanted, .device = device};
         best = nearer(miss, best) ? miss : best;
     }
     return best;
@@ -157,21 +158,21 @@ static struct miss nearest_device(const struct request *request, const struct as
 
 static struct miss miss_of_devices(const struct request *request, const struct node *node)
 {
-    struct miss worst = nearest_device(request, request->asks, node);
-    for (size_t i = 1; i < request->ask_count; i++) {
-        struct miss miss = nearest_device(request, &request->asks[i], node);
+    struct miss worst = nearest_device(request, request->containers, node);
+    for (size_t i = 1; i < request->container_count; i++) {
+        struct miss miss = nearest_device(request, &request->containers[i], node);
         worst = nearer(worst, miss) ? miss : worst;
     }
-    if (worst.closeness >= 1 && request->ask_count > 1)
+    if (worst.closeness >= 1 && request->container_count > 1)
         worst.kind = MISS_TOGETHER;
     return worst;
 }
 
 static struct miss miss_of_seats(const struct request *request, const struct node *node)
 {
-    for (size_t i = 0; i < request->plugin_ask_count; i++) {
-        const struct pool *pool = node_pool(node, request->plugin_asks[i].resource_key);
-        int needed = request->plugin_asks[i].seats, found = pool ? pool_free(node, pool) : 0;
+    for (size_t i = 0; i < request->seat_request_count; i++) {
+        const struct pool *pool = node_pool(node, request->seat_requests[i].resource_key);
+        int needed = request->seat_requests[i].seats, found = pool ? pool_free(node, pool) : 0;
         if (pool && found < needed)
             return (struct miss){MISS_SEATS, part_of(found, needed), node, NULL, NULL, pool, needed, found};
     }
@@ -194,7 +195,7 @@ static struct miss miss_on(const struct request *request, const struct node *nod
     case REFUSAL_NOT_OFFERED:
         if (request->extras[0].key && verdict.refusal == REFUSAL_NOT_OFFERED)
             return (struct miss){0};
-        return request->ask_count ? miss_of_devices(request, node) : miss_of_seats(request, node);
+        return request->container_count ? miss_of_devices(request, node) : miss_of_seats(request, node);
     default:
         return (struct miss){0};
     }
@@ -202,8 +203,8 @@ static struct miss miss_on(const struct request *request, const struct node *nod
 
 static json_t *describe_device_miss(struct miss miss)
 {
-    struct load need = miss.ask->each;
-    struct amount free_now = amount_of_mib(usable_mib(miss.device)), wanted = amount_of_mib(need.memory_mib);
+    struct amount need = miss.wanted->each;
+    struct amount_text free_now = amount_of_mib(usable_mib(miss.device)), wanted = amount_of_mib(need.memory_mib);
     if (strcmp(free_now.text, wanted.text) == 0 && usable_mib(miss.device) < need.memory_mib) {
         snprintf(free_now.text, sizeof free_now.text, "%dMi", usable_mib(miss.device));
         snprintf(wanted.text, sizeof wanted.text, "%dMi", need.memory_mib);
@@ -213,8 +214,8 @@ static json_t *describe_device_miss(struct miss miss)
                   need.memory_mib && need.compute ? " and " : "");
     if (need.compute)
         buffer_printf(&text, "%d%% compute", need.compute);
-    if (miss.ask->cards > 1)
-        buffer_printf(&text, " on each of %d cards", miss.ask->cards);
+    if (miss.wanted->cards > 1)
+        buffer_printf(&text, " on each of %d cards", miss.wanted->cards);
     else
         buffer_add_text(&text, " on one card");
     if (need.compute)

@@ -5,12 +5,12 @@
 #include "api/pod/pod.h"
 #include "scoring/fit/fit.h"
 
-struct amount {
+struct amount_text {
     char text[32];
 };
 
 /* 18Gi, 14.5Gi or 512Mi; rounded down. */
-struct amount amount_of_mib(int64_t mib);
+struct amount_text amount_of_mib(int64_t mib);
 
 /* A JSON string, even of text that was cut in the middle of a character. */
 json_t *explain_text(const char *format, ...) PRINTF_LIKE(1);

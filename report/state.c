@@ -60,27 +60,27 @@ static int64_t seats_mib(const struct inventory *inventory, const struct unit *u
     return unit->memory_mib * MIN(seats, replicas) / replicas;
 }
 
-static int64_t share_mib(const struct unit *unit, const struct claim *claim)
+static int64_t share_mib(const struct unit *unit, const struct booking_item *item)
 {
-    return unit->profile[0] || claim->load.compute == FULL_COMPUTE ? unit->memory_mib : claim->load.memory_mib;
+    return unit->profile[0] || item->amount.compute == FULL_COMPUTE ? unit->memory_mib : item->amount.memory_mib;
 }
 
-static void add_pod(struct view *view, const struct state_pod *pod, const struct claim *claim, size_t unit,
+static void add_pod(struct view *view, const struct state_pod *pod, const struct booking_item *item, size_t unit,
                     int64_t seats, bool estimated)
 {
     bool named = view->subject->may_see_pods;
     const struct unit *device = &view->inventory->units[unit];
     view->figures->pods[pod - view->subject->pods].memory_mib +=
-        seats ? seats_mib(view->inventory, device, seats) : share_mib(device, claim);
+        seats ? seats_mib(view->inventory, device, seats) : share_mib(device, item);
     int32_t used_mib = overuse_used_mib(view->inventory, pod->uid_key, unit);
     json_array_append_new(
         view->card_pods[device->card],
         json_pack("{s:s?, s:s?, s:s?, s:s, s:o, s:o, s:o, s:o, s:b, s:o, s:b}", "namespace",
                   named ? pod->namespace : NULL, "name", named ? pod->name : NULL, "uid", named ? pod->uid : NULL,
-                  "state", shown_state_names[pod->state], "memoryMiB", number_if(!seats, claim->load.memory_mib),
-                  "compute", number_if(!seats, claim->load.compute), "replicas", number_if(seats, seats), "slice",
+                  "state", shown_state_names[pod->state], "memoryMiB", number_if(!seats, item->amount.memory_mib),
+                  "compute", number_if(!seats, item->amount.compute), "replicas", number_if(seats, seats), "slice",
                   slice_position(view->inventory, unit), "estimated", estimated, "usedMemoryMiB",
-                  number_if(used_mib, used_mib), "overuse", overuse_exceeds(view->node, pod->uid_key, claim)));
+                  number_if(used_mib, used_mib), "overuse", overuse_exceeds(view->node, pod->uid_key, item)));
     view->usage[unit].seats += seats;
 }
 
@@ -108,17 +108,17 @@ static size_t pool_units(const struct inventory *inventory, int pool, uint8_t *u
 }
 
 /* How many of the claim's seats the agent has seen the kubelet give out. With `show`, puts the pod on those units. */
-static int64_t reported_seats(struct view *view, const struct state_pod *pod, const struct claim *claim,
+static int64_t reported_seats(struct view *view, const struct state_pod *pod, const struct booking_item *item,
                               const struct pool *pool, bool show)
 {
     int64_t found = 0;
-    for (size_t i = 0; i < view->inventory->holding_count && found < claim->seats; i++) {
+    for (size_t i = 0; i < view->inventory->holding_count && found < item->seats; i++) {
         const struct holding *holding = &view->inventory->holdings[i];
         if (holding->pod_key != pod->name_key || view->inventory->units[holding->unit].pool != pool - view->node->pools)
             continue;
-        int64_t seats = MIN(holding->seats, claim->seats - found);
+        int64_t seats = MIN(holding->seats, item->seats - found);
         if (show)
-            add_pod(view, pod, claim, holding->unit, seats, false);
+            add_pod(view, pod, item, holding->unit, seats, false);
         found += seats;
     }
     return found;
@@ -150,9 +150,9 @@ static int64_t level_of(const struct usage *usage)
     return usage->seats + (usage->loan != 0);
 }
 
-static void deal_unreported_seats(struct view *view, const struct state_pod *pod, const struct claim *claim)
+static void deal_unreported_seats(struct view *view, const struct state_pod *pod, const struct booking_item *item)
 {
-    const struct pool *pool = claim->seats ? node_pool(view->node, claim->key) : NULL;
+    const struct pool *pool = item->seats ? node_pool(view->node, item->key) : NULL;
     if (!pool)
         return;
     uint8_t units[MAX_DEVICES];
@@ -160,38 +160,38 @@ static void deal_unreported_seats(struct view *view, const struct state_pod *pod
     size_t count = pool_units(view->inventory, pool - view->node->pools, units);
     for (size_t i = 0; i < count; i++)
         levels[i] = level_of(&view->usage[units[i]]);
-    fill_levels(levels, count, claim->seats - reported_seats(view, pod, claim, pool, false));
+    fill_levels(levels, count, item->seats - reported_seats(view, pod, item, pool, false));
     for (size_t i = 0; i < count; i++) {
         int64_t seats = levels[i] - level_of(&view->usage[units[i]]);
         if (seats)
-            add_pod(view, pod, claim, units[i], seats, count > 1);
+            add_pod(view, pod, item, units[i], seats, count > 1);
     }
 }
 
-static void show_share(struct view *view, const struct state_pod *pod, const struct claim *claim, size_t unit)
+static void show_share(struct view *view, const struct state_pod *pod, const struct booking_item *item, size_t unit)
 {
     struct usage *usage = &view->usage[unit];
     /* Until a holder has a card, the plugin may yet lend another. */
-    add_pod(view, pod, claim, unit, 0, view->node->lends && !pod->name_key && !is_borrowed(usage));
-    usage->booked_mib += share_mib(&view->inventory->units[unit], claim);
+    add_pod(view, pod, item, unit, 0, view->node->lends && !pod->name_key && !is_borrowed(usage));
+    usage->booked_mib += share_mib(&view->inventory->units[unit], item);
 }
 
-static void show_known_claims(struct view *view, const struct state_pod *pod)
+static void show_known_items(struct view *view, const struct state_pod *pod)
 {
     if (pod->booking->unreadable)
         warn_of_pod(view, pod, "may hold any GPU, so none is handed out until it is mended or deleted", pod->problem);
-    for (size_t i = 0; i < pod->booking->claim_count; i++) {
-        const struct claim *claim = &pod->booking->claims[i];
-        const struct pool *pool = node_pool(view->node, claim->key);
-        int unit = node_unit(view->node, claim->key);
-        if (claim->seats && pool)
-            reported_seats(view, pod, claim, pool, true);
-        else if (claim->seats)
+    for (size_t i = 0; i < pod->booking->item_count; i++) {
+        const struct booking_item *item = &pod->booking->items[i];
+        const struct pool *pool = node_pool(view->node, item->key);
+        int unit = node_unit(view->node, item->key);
+        if (item->seats && pool)
+            reported_seats(view, pod, item, pool, true);
+        else if (item->seats)
             warn_of_pod(view, pod, "holds an nvidia.com resource that the node does not offer", NULL);
         else if (unit < 0)
             warn_of_pod(view, pod, "holds a device that is not in the inventory", NULL);
         else
-            show_share(view, pod, claim, unit);
+            show_share(view, pod, item, unit);
     }
 }
 
@@ -396,11 +396,11 @@ json_t *state_node(const struct state_subject *subject, struct model_table *mode
         view.usage[node->devices[i].unit].loan = node->devices[i].loan;
     for (size_t i = 0; i < pod_count; i++) {
         figures->pods[i] = pod_figures_of(node, &pods[i]);
-        show_known_claims(&view, &pods[i]);
+        show_known_items(&view, &pods[i]);
     }
     for (size_t i = 0; i < pod_count; i++)
-        for (size_t j = 0; j < pods[i].booking->claim_count; j++)
-            deal_unreported_seats(&view, &pods[i], &pods[i].booking->claims[j]);
+        for (size_t j = 0; j < pods[i].booking->item_count; j++)
+            deal_unreported_seats(&view, &pods[i], &pods[i].booking->items[j]);
     count_room(&view);
 
     bool schedulable = view.inventory->ready && !node->cordoned;

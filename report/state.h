@@ -26,7 +26,7 @@ struct state_pod {
 /* Nothing is free or stranded on a node that takes no pods. */
 struct card_figures {
     int32_t memory_mib, booked_mib, free_mib, stranded_mib;
-    struct load largest; /* the most of each that one of its devices offers */
+    struct amount largest; /* the most of each that one of its devices offers */
     uint8_t model;
     bool unhealthy, borrowed;
     bool idle;     /* a pod could have all of it */

@@ -5,7 +5,7 @@
 static void add_card(struct summary *summary, const struct card_figures *card)
 {
     struct capacity *model = &summary->models[card->model];
-    bool too_small = card->leftover && least_ask_exceeds(summary->least_ask, card->largest, card->memory_mib);
+    bool too_small = card->leftover && least_request_exceeds(summary->least_request, card->largest, card->memory_mib);
     model->gpus++;
     model->unhealthy_gpus += card->unhealthy;
     model->borrowed_gpus += card->borrowed;

@@ -7,7 +7,7 @@
 struct capacity {
     json_int_t gpus, unhealthy_gpus, borrowed_gpus;
     json_int_t memory_mib, booked_mib, free_mib, stranded_mib;
-    struct load largest;
+    struct amount largest;
     int32_t most_idle_gpus; /* on one node */
 };
 
@@ -19,7 +19,7 @@ struct namespace_use {
 /* Start from zeroes and the first three. It borrows from the table and from the figures that are added. */
 struct summary {
     const struct model_table *model_names;
-    struct least_ask least_ask;
+    struct least_request least_request;
     bool leading;
     json_int_t nodes, pods[SHOWN_STATE_COUNT], pending_pods, overusing_pods;
     struct capacity models[MAX_MODELS];

@@ -47,7 +47,7 @@ static int read_new_pod(const json_t *pod, struct pod *out, struct error *err)
     json_object_del(tree_get(unbound, "spec"), "nodeName");
     if (pod_decode(unbound, POD_FROM_FILE, out, err) < 0)
         return -1;
-    return out->demand ? 0 : error_set(err, "%s", out->problem.text);
+    return out->needs ? 0 : error_set(err, "%s", out->problem.text);
 }
 
 /* Fails if the pod has chosen some other way to a node. */
@@ -65,12 +65,12 @@ static int check_route(const json_t *spec, const char *ours, struct error *err)
     return 0;
 }
 
-static int check_cdi_names(const struct demand *demand, struct error *err)
+static int check_cdi_names(const struct needs *needs, struct error *err)
 {
-    for (size_t i = 0; i < demand->request.ask_count; i++)
-        if (strlen(demand->containers[i]) > MAX_CDI_CONTAINER_NAME)
+    for (size_t i = 0; i < needs->request.container_count; i++)
+        if (strlen(needs->container_names[i]) > MAX_CDI_CONTAINER_NAME)
             return error_set(err, "container \"%s\": shorten its name to %d characters, to fit in a CDI annotation",
-                             demand->containers[i], MAX_CDI_CONTAINER_NAME);
+                             needs->container_names[i], MAX_CDI_CONTAINER_NAME);
     return 0;
 }
 
@@ -100,17 +100,17 @@ static void add_tolerations(json_t *spec, const char *keys)
 }
 
 /* ResourceQuota counts only the keys that are written. */
-static void write_out_compute(json_t *container, const struct ask *ask)
+static void write_out_compute(json_t *container, const struct container_request *wanted)
 {
     static const char *const lists[] = {"limits", "requests"};
-    if (ask->each.memory_mib || ask->each.compute != FULL_COMPUTE)
+    if (wanted->each.memory_mib || wanted->each.compute != FULL_COMPUTE)
         return;
     for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
         json_t *list = tree_get(container, "resources", lists[i]), *value = tree_get(list, RESOURCE_COMPUTE);
         int64_t written = 0;
         struct error unused;
         if (list && (!value || (quantity_read(value, QUANTITY_WHOLE, &written, &unused) == 0 && !written)))
-            json_object_set_new(list, RESOURCE_COMPUTE, json_sprintf("%d", FULL_COMPUTE * (int)ask->cards));
+            json_object_set_new(list, RESOURCE_COMPUTE, json_sprintf("%d", FULL_COMPUTE * (int)wanted->cards));
     }
 }
 
@@ -148,16 +148,17 @@ static json_t *share_variables(const char *container)
     return env;
 }
 
-static void wire_containers(json_t *pod, const struct demand *demand)
+static void wire_containers(json_t *pod, const struct needs *needs)
 {
-    const struct request *request = &demand->request;
+    const struct request *request = &needs->request;
     enum phase phase;
     json_t *container;
-    for (size_t i = 0, ask = 0; (container = pod_container(pod, i, &phase)); i++) {
-        if (ask < request->ask_count && strcmp(tree_text(container, "name"), demand->containers[ask]) == 0) {
-            lead_environment(container, share_variables(demand->containers[ask]));
-            write_out_compute(container, &request->asks[ask++]);
-        } else if (request->ask_count) {
+    for (size_t i = 0, wanted = 0; (container = pod_container(pod, i, &phase)); i++) {
+        if (wanted < request->container_count &&
+            strcmp(tree_text(container, "name"), needs->container_names[wanted]) == 0) {
+            lead_environment(container, share_variables(needs->container_names[wanted]));
+            write_out_compute(container, &request->containers[wanted++]);
+        } else if (request->container_count) {
             /* CUDA images say `all`, which NVIDIA's runtime would grant. */
             lead_environment(container, json_pack("[{s:s, s:s}]", "name", VISIBLE_DEVICES_VARIABLE, "value", "void"));
         } else {
@@ -172,20 +173,20 @@ int admission_mutate(json_t *pod, const char *namespace, const struct admission_
         return 0;
     strip_own_writing(pod, settings);
     AUTO_POD read = {0};
-    if (read_new_pod(pod, &read, err) < 0 || (settings->cdi_annotations && check_cdi_names(read.demand, err) < 0))
+    if (read_new_pod(pod, &read, err) < 0 || (settings->cdi_annotations && check_cdi_names(read.needs, err) < 0))
         return -1;
-    const struct request *request = &read.demand->request;
+    const struct request *request = &read.needs->request;
     json_t *spec = tree_get(pod, "spec");
-    wire_containers(pod, read.demand);
+    wire_containers(pod, read.needs);
     if (!request_wants_gpu(request) || check_route(spec, settings->scheduler_name, err) < 0)
-        return request->ask_count ? -1 : 0; /* a plugin device needs nothing from us */
+        return request->container_count ? -1 : 0; /* a plugin device needs nothing from us */
     /* Two schedulers that allocate claims can give one device twice, so those are left to the default scheduler. */
-    if (!request->ask_count && json_array_size(tree_get(spec, "resourceClaims")))
+    if (!request->container_count && json_array_size(tree_get(spec, "resourceClaims")))
         return 0;
     json_object_set_new(spec, "schedulerName", json_string(settings->scheduler_name));
     add_tolerations(spec, settings->tolerations);
     /* The API server runs its own plugins again after a patch, so the class's overhead and selector still apply. */
-    if (request->ask_count && *settings->runtime_class && !*tree_text(spec, "runtimeClassName"))
+    if (request->container_count && *settings->runtime_class && !*tree_text(spec, "runtimeClassName"))
         json_object_set_new(spec, "runtimeClassName", json_string(settings->runtime_class));
     return 0;
 }

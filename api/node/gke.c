@@ -35,11 +35,11 @@ bool gke_labels_apply(const struct node_reading *reading)
     return tree_get(labels, ACCELERATOR) && !tree_get(labels, NVIDIA "gpu.product");
 }
 
-static void read_partition(struct node_reading *reading, struct kind *kind)
+static void read_partition(struct node_reading *reading, struct label_facts *facts)
 {
     char profile[PROFILE_SIZE];
     int status = label_copy(reading, PARTITION, profile, sizeof profile);
-    if (status == 0 && !mig_name_parse(profile, &kind->profile))
+    if (status == 0 && !mig_name_parse(profile, &facts->profile))
         status = label_malformed(reading, PARTITION, "a MIG profile, such as 1g.5gb");
     reading->mig_invalid = status == LABEL_MALFORMED;
 }
@@ -51,19 +51,19 @@ void gke_labels_read(struct node_reading *reading)
         MPS
     };
     static const char *const strategies[] = {[TIME_SHARING] = "time-sharing", [MPS] = "mps", NULL};
-    struct kind *kind = &reading->kinds[GPU_KIND];
+    struct label_facts *facts = &reading->facts[WHOLE_GPU_FACTS];
     reading->gke = true;
-    label_copy(reading, ACCELERATOR, kind->model, sizeof kind->model);
-    read_partition(reading, kind);
+    label_copy(reading, ACCELERATOR, facts->model, sizeof facts->model);
+    read_partition(reading, facts);
 
     int strategy = label_choice(reading, STRATEGY, strategies);
     int64_t clients = label_number(reading, CLIENTS, MAX_REPLICAS);
-    kind->replicas = MAX(clients, 0);
+    facts->replicas = MAX(clients, 0);
     if (strategy != LABEL_ABSENT || clients == LABEL_MALFORMED || clients > 1)
-        kind->sharing = strategy == MPS ? SHARING_MPS : SHARING_TIME_SLICING;
+        facts->sharing = strategy == MPS ? SHARING_MPS : SHARING_TIME_SLICING;
 }
 
-bool gke_allows_several_replicas(const struct kind *kind, const struct offer *offer)
+bool gke_allows_several_replicas(const struct label_facts *facts, const struct pool_reading *pool_reading)
 {
-    return kind->sharing == SHARING_MPS && offer->devices == 1 && !kind->profile.text[0];
+    return facts->sharing == SHARING_MPS && pool_reading->devices == 1 && !facts->profile.text[0];
 }

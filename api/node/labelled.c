@@ -1,24 +1,24 @@
 /* api/node/labelled.c: the cards and slices that follow from a node's labels and capacity. */
 #include "api/node/hardware.h"
 
-static int offered_devices(const struct node_reading *reading, size_t kind)
+static int offered_devices(const struct node_reading *reading, size_t facts)
 {
     int devices = 0;
-    for (size_t i = 0; i < reading->offer_count; i++)
-        if (reading->offers[i].kind == kind)
-            devices = MAX(devices, reading->offers[i].devices);
+    for (size_t i = 0; i < reading->pool_count; i++)
+        if (reading->pool_readings[i].facts == facts)
+            devices = MAX(devices, reading->pool_readings[i].devices);
     return devices;
 }
 
-static int device_count(const struct node_reading *reading, size_t kind)
+static int device_count(const struct node_reading *reading, size_t facts)
 {
-    return reading->kinds[kind].count ? reading->kinds[kind].count : offered_devices(reading, kind);
+    return reading->facts[facts].count ? reading->facts[facts].count : offered_devices(reading, facts);
 }
 
 static struct slice_batch slices_of(const struct node_reading *reading, size_t position, const char *model)
 {
-    const struct kind *kind = &reading->kinds[position];
-    return (struct slice_batch){mig_profile_of(model, &kind->profile), kind->memory_mib,
+    const struct label_facts *facts = &reading->facts[position];
+    return (struct slice_batch){mig_profile_of(model, &facts->profile), facts->memory_mib,
                                 device_count(reading, position)};
 }
 
@@ -48,8 +48,8 @@ static bool is_stock(const struct node_reading *reading, int card_count, const s
 /* nvidia.com/gpu stands for slices, and no label counts the cards. */
 static void add_single_profile_cards(struct node_reading *reading)
 {
-    const char *model = reading->kinds[GPU_KIND].model;
-    struct slice_batch slices = slices_of(reading, GPU_KIND, model);
+    const char *model = reading->facts[WHOLE_GPU_FACTS].model;
+    struct slice_batch slices = slices_of(reading, WHOLE_GPU_FACTS, model);
     struct card_batch cards = {.model = model, .memory_mib = reading->gke ? gke_memory_mib(model) : 0, .mig = true};
     int full_cards = slices.count / slices.profile.max_per_card;
     cards.estimated = reading->gke || !is_stock(reading, full_cards, &slices, 1);
@@ -57,9 +57,9 @@ static void add_single_profile_cards(struct node_reading *reading)
     hardware_spread_slices(reading, &cards, &slices, 1);
 }
 
-static const char *model_of(const struct node_reading *reading, size_t kind)
+static const char *model_of(const struct node_reading *reading, size_t facts)
 {
-    return reading->kinds[reading->kinds[kind].model[0] ? kind : GPU_KIND].model;
+    return reading->facts[reading->facts[facts].model[0] ? facts : WHOLE_GPU_FACTS].model;
 }
 
 /* Adds the cards under every mig-* kind of the batch's model. */
@@ -67,9 +67,9 @@ static void add_mig_cards(struct node_reading *reading, struct card_batch cards)
 {
     struct slice_batch slices[MAX_POOLS];
     size_t count = 0;
-    for (size_t kind = GPU_KIND + 1; kind < reading->kind_count; kind++)
-        if (strcmp(model_of(reading, kind), cards.model) == 0)
-            slices[count++] = slices_of(reading, kind, cards.model);
+    for (size_t facts = WHOLE_GPU_FACTS + 1; facts < reading->facts_count; facts++)
+        if (strcmp(model_of(reading, facts), cards.model) == 0)
+            slices[count++] = slices_of(reading, facts, cards.model);
     cards.mig = true;
     cards.estimated |= count > 0 && cards.count != 1 && !is_stock(reading, cards.count, slices, count);
     hardware_spread_slices(reading, &cards, slices, count);
@@ -78,20 +78,20 @@ static void add_mig_cards(struct node_reading *reading, struct card_batch cards)
 /* Where a node has several models, the gpu.* labels describe one, and the slices may be on others. */
 static void add_mig_cards_of_other_models(struct node_reading *reading)
 {
-    for (size_t kind = GPU_KIND + 1; kind < reading->kind_count; kind++) {
-        size_t first = GPU_KIND;
-        while (strcmp(model_of(reading, first), model_of(reading, kind)) != 0)
+    for (size_t facts = WHOLE_GPU_FACTS + 1; facts < reading->facts_count; facts++) {
+        size_t first = WHOLE_GPU_FACTS;
+        while (strcmp(model_of(reading, first), model_of(reading, facts)) != 0)
             first++;
-        if (first == kind)
-            add_mig_cards(reading, (struct card_batch){.model = model_of(reading, kind)});
+        if (first == facts)
+            add_mig_cards(reading, (struct card_batch){.model = model_of(reading, facts)});
     }
 }
 
 /* A resource keeps its capacity for five minutes after the plugin stops serving it, but not its allocatable. */
 static bool slices_are_served(const struct node_reading *reading)
 {
-    for (size_t i = 0; i < reading->offer_count; i++)
-        if (reading->offers[i].kind != GPU_KIND && reading->inventory->pools[i].allocatable > 0)
+    for (size_t i = 0; i < reading->pool_count; i++)
+        if (reading->pool_readings[i].facts != WHOLE_GPU_FACTS && reading->inventory->pools[i].allocatable > 0)
             return true;
     return false;
 }
@@ -99,9 +99,9 @@ static bool slices_are_served(const struct node_reading *reading)
 /* gpu.count covers the cards with MIG on too; the plugin's nvidia.com/gpu covers only the others. */
 static void add_mixed_cards(struct node_reading *reading, struct card_batch all)
 {
-    int whole_count = reading->mig_everywhere ? 0 : offered_devices(reading, GPU_KIND);
+    int whole_count = reading->mig_everywhere ? 0 : offered_devices(reading, WHOLE_GPU_FACTS);
     bool counted = reading->plugin_present || reading->mig_everywhere;
-    bool has_slices = reading->kind_count > 1;
+    bool has_slices = reading->facts_count > 1;
     struct card_batch mig = all;
     mig.count = counted ? MAX(all.count - whole_count, 0) : 0;
     mig.estimated |= !has_slices && !reading->mig_everywhere;
@@ -116,12 +116,12 @@ static void add_mixed_cards(struct node_reading *reading, struct card_batch all)
 
 static struct card_batch labelled_cards(const struct node_reading *reading)
 {
-    const struct kind *gpu = &reading->kinds[GPU_KIND];
+    const struct label_facts *gpu = &reading->facts[WHOLE_GPU_FACTS];
     struct card_batch cards = {.model = gpu->model, .memory_mib = gpu->memory_mib, .count = gpu->count};
     if (reading->gke)
         cards.memory_mib = gke_memory_mib(gpu->model);
     if (!gpu->count && gpu->model[0]) {
-        cards.count = offered_devices(reading, GPU_KIND);
+        cards.count = offered_devices(reading, WHOLE_GPU_FACTS);
         cards.estimated = true;
     }
     return cards;
@@ -140,13 +140,13 @@ static void add_undivided_mig_cards(struct node_reading *reading, struct card_ba
 
 void labelled_cards_add(struct node_reading *reading)
 {
-    const struct kind *gpu = &reading->kinds[GPU_KIND];
+    const struct label_facts *gpu = &reading->facts[WHOLE_GPU_FACTS];
     struct card_batch cards = labelled_cards(reading);
     if (reading->mig_invalid)
         hardware_add_card(reading, &(struct card_batch){.model = gpu->model, .mig = true, .estimated = true});
     else if (gpu->profile.text[0])
         add_single_profile_cards(reading);
-    else if (reading->mixed || reading->kind_count > 1)
+    else if (reading->mixed || reading->facts_count > 1)
         add_mixed_cards(reading, cards);
     else if (reading->mig_everywhere)
         add_undivided_mig_cards(reading, cards);

@@ -153,7 +153,7 @@ struct inventory *node_decode(const json_t *node)
     inventory->foreign = reading.plugin_present && (tree_get(annotations, HAMI_ANNOTATION) || reading.over_limit);
     close_during_mig_change(inventory, reading.labels);
 
-    free(reading.offers);
-    free(reading.kinds);
+    free(reading.pool_readings);
+    free(reading.facts);
     return inventory;
 }

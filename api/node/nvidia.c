@@ -11,9 +11,9 @@ struct label_key {
     char text[RESOURCE_SIZE + sizeof ".sharing-strategy"];
 };
 
-static const char *key_for(const struct kind *kind, const char *field, struct label_key *key)
+static const char *key_for(const struct label_facts *facts, const char *field, struct label_key *key)
 {
-    stpcpy(stpcpy(stpcpy(key->text, kind->resource), "."), field);
+    stpcpy(stpcpy(stpcpy(key->text, facts->resource), "."), field);
     return key->text;
 }
 
@@ -25,9 +25,9 @@ static size_t stem_length(const char *text, const char *suffix)
 }
 
 /* Under the single strategy, only the product says that nvidia.com/gpu stands for slices. */
-static void read_single_profile(struct node_reading *reading, struct kind *kind, const char *profile)
+static void read_single_profile(struct node_reading *reading, struct label_facts *facts, const char *profile)
 {
-    if (mig_name_parse(profile, &kind->profile))
+    if (mig_name_parse(profile, &facts->profile))
         return;
     reading->mig_invalid = true;
     if (strcmp(profile, "INVALID") == 0)
@@ -38,11 +38,11 @@ static void read_single_profile(struct node_reading *reading, struct kind *kind,
 }
 
 /* MODEL[-MIG-PROFILE][-SHARED]. True if it is marked as shared. */
-static bool read_product(struct node_reading *reading, struct kind *kind)
+static bool read_product(struct node_reading *reading, struct label_facts *facts)
 {
     struct label_key key;
     char product[MODEL_SIZE + PROFILE_SIZE + sizeof MIG_MARK SHARED_MARK];
-    if (label_copy(reading, key_for(kind, "product", &key), product, sizeof product) < 0)
+    if (label_copy(reading, key_for(facts, "product", &key), product, sizeof product) < 0)
         return false;
     size_t unshared_length = stem_length(product, SHARED_MARK);
     if (unshared_length)
@@ -50,19 +50,19 @@ static bool read_product(struct node_reading *reading, struct kind *kind)
     char *mig = strstr(product, MIG_MARK);
     if (mig)
         *mig = '\0';
-    if (mig && kind == &reading->kinds[GPU_KIND])
-        read_single_profile(reading, kind, mig + strlen(MIG_MARK));
+    if (mig && facts == &reading->facts[WHOLE_GPU_FACTS])
+        read_single_profile(reading, facts, mig + strlen(MIG_MARK));
     if (strlen(product) < MODEL_SIZE)
-        memcpy(kind->model, product, strlen(product));
+        memcpy(facts->model, product, strlen(product));
     else
         label_malformed(reading, key.text, "a model name that is short enough");
     return unshared_length > 0;
 }
 
-static int32_t read_memory_mib(struct node_reading *reading, const struct kind *kind)
+static int32_t read_memory_mib(struct node_reading *reading, const struct label_facts *facts)
 {
     struct label_key key;
-    int64_t memory = label_number(reading, key_for(kind, "memory", &key), max_memory_bytes);
+    int64_t memory = label_number(reading, key_for(facts, "memory", &key), max_memory_bytes);
     /* One old release wrote bytes. */
     if (memory >= 1024 * MIB)
         return memory / MIB;
@@ -71,35 +71,35 @@ static int32_t read_memory_mib(struct node_reading *reading, const struct kind *
     return MAX(memory, 0);
 }
 
-static void read_sharing(struct node_reading *reading, struct kind *kind, bool marked_shared)
+static void read_sharing(struct node_reading *reading, struct label_facts *facts, bool marked_shared)
 {
     static const char *const strategies[] = {
         [SHARING_NONE] = "none", [SHARING_TIME_SLICING] = "time-slicing", [SHARING_MPS] = "mps", NULL};
     struct label_key key;
-    int64_t replicas = label_number(reading, key_for(kind, "replicas", &key), MAX_REPLICAS);
-    int strategy = label_choice(reading, key_for(kind, "sharing-strategy", &key), strategies);
+    int64_t replicas = label_number(reading, key_for(facts, "replicas", &key), MAX_REPLICAS);
+    int strategy = label_choice(reading, key_for(facts, "sharing-strategy", &key), strategies);
     bool in_doubt = (replicas == LABEL_MALFORMED && strategy != SHARING_NONE) ||
                     (strategy == LABEL_MALFORMED && replicas == LABEL_ABSENT);
-    kind->replicas = MAX(replicas, 0);
+    facts->replicas = MAX(replicas, 0);
     if (strategy > SHARING_NONE)
-        kind->sharing = strategy;
+        facts->sharing = strategy;
     else if (replicas > 1 || marked_shared || in_doubt)
-        kind->sharing = SHARING_TIME_SLICING; /* the weaker promise, and all there was before the label */
-    if (kind == &reading->kinds[GPU_KIND])
+        facts->sharing = SHARING_TIME_SLICING; /* the weaker promise, and all there was before the label */
+    if (facts == &reading->facts[WHOLE_GPU_FACTS])
         reading->mig_everywhere = replicas == 0;
 }
 
-static void read_kind(struct node_reading *reading, struct kind *kind)
+static void read_kind(struct node_reading *reading, struct label_facts *facts)
 {
     struct label_key key;
-    bool marked_shared = read_product(reading, kind);
-    if (reading->mig_invalid && kind == &reading->kinds[GPU_KIND])
+    bool marked_shared = read_product(reading, facts);
+    if (reading->mig_invalid && facts == &reading->facts[WHOLE_GPU_FACTS])
         return;
-    int64_t count = label_number(reading, key_for(kind, "count", &key), INT32_MAX);
+    int64_t count = label_number(reading, key_for(facts, "count", &key), INT32_MAX);
     reading->over_limit |= count > MAX_DEVICES;
-    kind->count = MAX(count, 0);
-    kind->memory_mib = read_memory_mib(reading, kind);
-    read_sharing(reading, kind, marked_shared);
+    facts->count = MAX(count, 0);
+    facts->memory_mib = read_memory_mib(reading, facts);
+    read_sharing(reading, facts, marked_shared);
 }
 
 /* Labels outlive the slices that they describe, so these count only where there is no plugin to ask. */
@@ -111,11 +111,11 @@ static void add_labelled_profiles(struct node_reading *reading)
         size_t length = after_prefix(key, NVIDIA "mig-") ? stem_length(key, ".count") : 0;
         if (length == 0 || length >= RESOURCE_SIZE)
             continue;
-        if (reading->kind_count > MAX_POOLS) {
+        if (reading->facts_count > MAX_POOLS) {
             reading->over_limit = true;
             return;
         }
-        kind_for(reading, key, length);
+        facts_for(reading, key, length);
     }
 }
 
@@ -132,10 +132,10 @@ static bool may_be_mixed(const struct node_reading *reading)
 
 void nvidia_labels_read(struct node_reading *reading)
 {
-    read_kind(reading, &reading->kinds[GPU_KIND]);
+    read_kind(reading, &reading->facts[WHOLE_GPU_FACTS]);
     reading->mixed = may_be_mixed(reading);
     if (reading->mixed && !reading->plugin_present)
         add_labelled_profiles(reading);
-    for (size_t i = GPU_KIND + 1; i < reading->kind_count; i++)
-        read_kind(reading, &reading->kinds[i]);
+    for (size_t i = WHOLE_GPU_FACTS + 1; i < reading->facts_count; i++)
+        read_kind(reading, &reading->facts[i]);
 }

@@ -16,35 +16,36 @@ static int count_units(const struct inventory *inventory, const char *profile)
 
 static const char *profile_of(const struct node_reading *reading, size_t pool)
 {
-    return reading->kinds[reading->offers[pool].kind].profile.text;
+    return reading->facts[reading->pool_readings[pool].facts].profile.text;
 }
 
 /* Without labels, only the inventory shows the single strategy: one pool, and as many slices of one profile. */
 static void recognise_single_strategy(struct node_reading *reading)
 {
     const struct inventory *inventory = reading->inventory;
-    struct kind *gpu = &reading->kinds[GPU_KIND];
-    if (reading->offer_count != 1 || reading->kind_count != 1 || gpu->profile.text[0] || reading->mig_everywhere ||
+    struct label_facts *gpu = &reading->facts[WHOLE_GPU_FACTS];
+    if (reading->pool_count != 1 || reading->facts_count != 1 || gpu->profile.text[0] || reading->mig_everywhere ||
         inventory->unit_count == 0)
         return;
     int alike = count_units(inventory, inventory->units[0].profile);
-    if (alike == (int)inventory->unit_count && reading->offers[0].capacity % alike == 0)
+    if (alike == (int)inventory->unit_count && reading->pool_readings[0].capacity % alike == 0)
         mig_name_parse(inventory->units[0].profile, &gpu->profile);
 }
 
-static void guess_replicas(struct node_reading *reading, struct pool_spec *pool, struct offer *offer)
+static void guess_replicas(struct node_reading *reading, struct pool_spec *pool, struct pool_reading *pool_reading)
 {
-    const struct kind *kind = &reading->kinds[offer->kind];
-    int known = reading->annotated ? count_units(reading->inventory, kind->profile.text) : kind->count;
-    offer->devices = MIN(MAX(known, 1), offer->capacity);
-    pool->replicas = MAX(howmany(offer->capacity, offer->devices), 2);
+    const struct label_facts *facts = &reading->facts[pool_reading->facts];
+    int known = reading->annotated ? count_units(reading->inventory, facts->profile.text) : facts->count;
+    pool_reading->devices = MIN(MAX(known, 1), pool_reading->capacity);
+    pool->replicas = MAX(howmany(pool_reading->capacity, pool_reading->devices), 2);
     inventory_warn(reading->inventory, "%s is taken to be shared, but no label says how many ways; assuming %d.",
                    pool->resource, pool->replicas);
 }
 
-static bool allows_several_replicas(struct node_reading *reading, const struct offer *offer)
+static bool allows_several_replicas(struct node_reading *reading, const struct pool_reading *pool_reading)
 {
-    if (!reading->several_replicas || !reading->gke || gke_allows_several_replicas(&reading->kinds[offer->kind], offer))
+    if (!reading->several_replicas || !reading->gke ||
+        gke_allows_several_replicas(&reading->facts[pool_reading->facts], pool_reading))
         return reading->several_replicas;
     inventory_warn(reading->inventory, "Label gpupack.io/allow-multiple-replicas is ignored: GKE fails a container "
                                        "that asks for several replicas, except under MPS on a node with one GPU.");
@@ -54,17 +55,17 @@ static bool allows_several_replicas(struct node_reading *reading, const struct o
 void pools_settle_sharing(struct node_reading *reading)
 {
     recognise_single_strategy(reading);
-    for (size_t i = 0; i < reading->offer_count; i++) {
-        struct offer *offer = &reading->offers[i];
+    for (size_t i = 0; i < reading->pool_count; i++) {
+        struct pool_reading *pool_reading = &reading->pool_readings[i];
         struct pool_spec *pool = &reading->inventory->pools[i];
-        const struct kind *kind = &reading->kinds[offer->kind];
-        pool->sharing = offer->renamed && kind->sharing == SHARING_NONE ? SHARING_TIME_SLICING : kind->sharing;
-        pool->replicas = MAX(kind->replicas, 1);
-        offer->devices = howmany(offer->capacity, pool->replicas);
+        const struct label_facts *facts = &reading->facts[pool_reading->facts];
+        pool->sharing = pool_reading->renamed && facts->sharing == SHARING_NONE ? SHARING_TIME_SLICING : facts->sharing;
+        pool->replicas = MAX(facts->replicas, 1);
+        pool_reading->devices = howmany(pool_reading->capacity, pool->replicas);
         if (pool->sharing != SHARING_NONE && pool->replicas == 1)
-            guess_replicas(reading, pool, offer);
-        pool->several_replicas = pool->sharing == SHARING_NONE || allows_several_replicas(reading, offer);
-        reading->over_limit |= offer->devices > MAX_DEVICES;
+            guess_replicas(reading, pool, pool_reading);
+        pool->several_replicas = pool->sharing == SHARING_NONE || allows_several_replicas(reading, pool_reading);
+        reading->over_limit |= pool_reading->devices > MAX_DEVICES;
     }
 }
 
@@ -87,7 +88,7 @@ static int claim_units(struct node_reading *reading, size_t pool, int wanted, bo
 static void add_unknown_units(struct node_reading *reading, size_t pool, int count)
 {
     struct inventory *inventory = reading->inventory;
-    const struct mig_name *name = &reading->kinds[reading->offers[pool].kind].profile;
+    const struct mig_name *name = &reading->facts[reading->pool_readings[pool].facts].profile;
     size_t first = inventory->unit_count;
     if (name->text[0]) {
         struct slice_batch slices = {.profile = mig_profile_of("", name), .count = count};
@@ -102,7 +103,7 @@ static void add_unknown_units(struct node_reading *reading, size_t pool, int cou
 static void warn_of_mismatch(struct node_reading *reading, size_t pool, int known, const char *consequence)
 {
     inventory_warn(reading->inventory, "The device plugin has %d devices behind %s, but %s %d. %s",
-                   reading->offers[pool].devices, reading->inventory->pools[pool].resource,
+                   reading->pool_readings[pool].devices, reading->inventory->pools[pool].resource,
                    reading->annotated ? "the " INVENTORY_ANNOTATION " annotation has" : "the labels describe", known,
                    consequence);
 }
@@ -118,8 +119,8 @@ static void judge_health(struct node_reading *reading, size_t position, int bad_
 {
     struct inventory *inventory = reading->inventory;
     struct pool_spec *pool = &inventory->pools[position];
-    const struct offer *offer = &reading->offers[position];
-    int lost = offer->capacity - pool->allocatable;
+    const struct pool_reading *pool_reading = &reading->pool_readings[position];
+    int lost = pool_reading->capacity - pool->allocatable;
     if (lost < bad_units * pool->replicas && bad_units > 0 && pool->allocatable > 0) {
         close_as_unhealthy(pool);
         inventory_warn(inventory,
@@ -131,16 +132,16 @@ static void judge_health(struct node_reading *reading, size_t position, int bad_
         inventory_warn(inventory,
                        "%s takes no pods: only %d of %d replicas are healthy, and the kubelet may pick another replica "
                        "of the bad card. Repair or remove the card, and restart the device plugin.",
-                       pool->resource, pool->allocatable, offer->capacity);
+                       pool->resource, pool->allocatable, pool_reading->capacity);
     } else if (lost > 0 && pool->closed == REFUSAL_NONE) {
         inventory_warn(inventory, "Only %d of the %d devices behind %s are healthy.", pool->allocatable,
-                       offer->capacity, pool->resource);
+                       pool_reading->capacity, pool->resource);
     }
 }
 
 static void fill_pool(struct node_reading *reading, size_t pool)
 {
-    int devices = reading->offers[pool].devices;
+    int devices = reading->pool_readings[pool].devices;
     int good = claim_units(reading, pool, devices, false);
     int bad = claim_units(reading, pool, devices - good, true);
     if (good + bad < devices) {
@@ -163,7 +164,7 @@ static void account_for_surplus(struct node_reading *reading, size_t pool)
     }
     if (surplus == 0)
         return;
-    warn_of_mismatch(reading, pool, reading->offers[pool].devices + surplus, "Check the node for missing GPUs.");
+    warn_of_mismatch(reading, pool, reading->pool_readings[pool].devices + surplus, "Check the node for missing GPUs.");
     if (reading->annotated)
         claim_units(reading, pool, surplus, false);
 }
@@ -182,8 +183,8 @@ static void warn_of_unoffered_units(struct inventory *inventory)
 static void trust_plugin_health(struct node_reading *reading)
 {
     struct inventory *inventory = reading->inventory;
-    for (size_t i = 0; i < reading->offer_count; i++)
-        if (inventory->pools[i].allocatable < reading->offers[i].capacity)
+    for (size_t i = 0; i < reading->pool_count; i++)
+        if (inventory->pools[i].allocatable < reading->pool_readings[i].capacity)
             return;
     for (size_t i = 0; i < inventory->unit_count; i++) {
         struct card *card = &inventory->cards[inventory->units[i].card];

@@ -9,11 +9,11 @@
 
 enum {
     MAX_REPLICAS = 65535,
-    GPU_KIND = 0, /* the position in node_reading.kinds of nvidia.com/gpu, which is always there */
+    WHOLE_GPU_FACTS = 0, /* the position in node_reading.kinds of nvidia.com/gpu, which is always there */
 };
 
 /* What the labels say of the devices behind one resource, or behind it and its .shared twin. */
-struct kind {
+struct label_facts {
     char resource[RESOURCE_SIZE]; /* without .shared */
     char model[MODEL_SIZE];
     struct mig_name profile;             /* empty text: whole cards */
@@ -22,8 +22,8 @@ struct kind {
 };
 
 /* A pool in the making. It has the same position as its pool_spec. */
-struct offer {
-    size_t kind;
+struct pool_reading {
+    size_t facts;
     int32_t capacity;
     int32_t devices; /* capacity over replicas */
     bool renamed;    /* ends in .shared */
@@ -32,9 +32,9 @@ struct offer {
 struct node_reading {
     struct inventory *inventory;
     json_t *labels;
-    struct offer *offers;
-    struct kind *kinds;
-    size_t offer_count, kind_count;
+    struct pool_reading *pool_readings;
+    struct label_facts *facts;
+    size_t pool_count, facts_count;
     bool plugin_present;
     bool several_replicas; /* the administrator allows them */
     bool gke;              /* the kinds come from GKE's labels */
@@ -48,14 +48,14 @@ struct node_reading {
 /* resources.c: CPU and memory, and a pool, an offer and a kind for each GPU resource. */
 void resources_read(struct node_reading *reading, const json_t *status);
 /* The kind of a resource name of `length` bytes, which is added if it is new. Moves reading->kinds. */
-size_t kind_for(struct node_reading *reading, const char *resource, size_t length);
+size_t facts_for(struct node_reading *reading, const char *resource, size_t length);
 
 /* gke.c and nvidia.c fill in the kinds. */
 bool gke_labels_apply(const struct node_reading *reading);
 void gke_labels_read(struct node_reading *reading);
 void nvidia_labels_read(struct node_reading *reading);
 int32_t gke_memory_mib(const char *accelerator); /* a card's, estimated; 0 if unknown */
-bool gke_allows_several_replicas(const struct kind *kind, const struct offer *offer);
+bool gke_allows_several_replicas(const struct label_facts *facts, const struct pool_reading *pool_reading);
 
 /* annotation.c: adds cards and POOL_NONE units, or fails and adds none. */
 int annotation_read(struct node_reading *reading, const json_t *annotation, struct error *err);

@@ -31,23 +31,23 @@ static int64_t read_host_amount(struct inventory *inventory, const json_t *statu
     return MAX(amount, -1);
 }
 
-size_t kind_for(struct node_reading *reading, const char *resource, size_t length)
+size_t facts_for(struct node_reading *reading, const char *resource, size_t length)
 {
-    for (size_t i = 0; i < reading->kind_count; i++)
-        if (strncmp(reading->kinds[i].resource, resource, length) == 0 && !reading->kinds[i].resource[length])
+    for (size_t i = 0; i < reading->facts_count; i++)
+        if (strncmp(reading->facts[i].resource, resource, length) == 0 && !reading->facts[i].resource[length])
             return i;
-    struct kind *kind = APPEND(reading->kinds, reading->kind_count);
-    memcpy(kind->resource, resource, length);
-    const char *profile = after_prefix(kind->resource, NVIDIA "mig-");
-    if (profile && !mig_name_parse(profile, &kind->profile)) {
-        inventory_warn(reading->inventory, "%s names no MIG profile that gpupack can read.", kind->resource);
-        kind->profile = (struct mig_name){.instance_slices = 1, .compute_slices = 1, .text = "unknown"};
+    struct label_facts *facts = APPEND(reading->facts, reading->facts_count);
+    memcpy(facts->resource, resource, length);
+    const char *profile = after_prefix(facts->resource, NVIDIA "mig-");
+    if (profile && !mig_name_parse(profile, &facts->profile)) {
+        inventory_warn(reading->inventory, "%s names no MIG profile that gpupack can read.", facts->resource);
+        facts->profile = (struct mig_name){.instance_slices = 1, .compute_slices = 1, .text = "unknown"};
     }
-    return reading->kind_count - 1;
+    return reading->facts_count - 1;
 }
 
-static void add_offer(struct node_reading *reading, const char *resource, int64_t capacity, int64_t allocatable,
-                      enum refusal closed)
+static void add_pool(struct node_reading *reading, const char *resource, int64_t capacity, int64_t allocatable,
+                     enum refusal closed)
 {
     struct inventory *inventory = reading->inventory;
     size_t length = strlen(resource);
@@ -57,8 +57,8 @@ static void add_offer(struct node_reading *reading, const char *resource, int64_
                        RESOURCE_SIZE - 1);
         return;
     }
-    reading->over_limit |= reading->offer_count == MAX_POOLS || capacity > MAX_DEVICES * MAX_REPLICAS;
-    if (reading->offer_count == MAX_POOLS)
+    reading->over_limit |= reading->pool_count == MAX_POOLS || capacity > MAX_DEVICES * MAX_REPLICAS;
+    if (reading->pool_count == MAX_POOLS)
         return;
 
     struct pool_spec *pool = APPEND(inventory->pools, inventory->pool_count);
@@ -66,11 +66,11 @@ static void add_offer(struct node_reading *reading, const char *resource, int64_
     pool->allocatable = MIN(allocatable, MAX_DEVICES * MAX_REPLICAS);
     pool->closed = closed;
 
-    struct offer *offer = APPEND(reading->offers, reading->offer_count);
+    struct pool_reading *pool_reading = APPEND(reading->pool_readings, reading->pool_count);
     size_t stem_length = length - strlen(SHARED_SUFFIX);
-    offer->capacity = MIN(capacity, MAX_DEVICES * MAX_REPLICAS);
-    offer->renamed = strcmp(resource + stem_length, SHARED_SUFFIX) == 0;
-    offer->kind = kind_for(reading, resource, offer->renamed ? stem_length : length);
+    pool_reading->capacity = MIN(capacity, MAX_DEVICES * MAX_REPLICAS);
+    pool_reading->renamed = strcmp(resource + stem_length, SHARED_SUFFIX) == 0;
+    pool_reading->facts = facts_for(reading, resource, pool_reading->renamed ? stem_length : length);
 }
 
 static void read_gpu_resource(struct node_reading *reading, const json_t *status, const char *resource)
@@ -79,9 +79,9 @@ static void read_gpu_resource(struct node_reading *reading, const json_t *status
     int64_t allocatable = read_amount(reading->inventory, status, "allocatable", resource, QUANTITY_WHOLE);
     int64_t most = MAX(capacity, allocatable);
     if (capacity == AMOUNT_UNREADABLE || allocatable == AMOUNT_UNREADABLE)
-        add_offer(reading, resource, MAX(most, 1), 0, REFUSAL_BAD_INVENTORY);
+        add_pool(reading, resource, MAX(most, 1), 0, REFUSAL_BAD_INVENTORY);
     else if (most > 0)
-        add_offer(reading, resource, most, allocatable == AMOUNT_ABSENT ? capacity : allocatable, REFUSAL_NONE);
+        add_pool(reading, resource, most, allocatable == AMOUNT_ABSENT ? capacity : allocatable, REFUSAL_NONE);
 }
 
 static bool is_gpu_resource(const char *name)
@@ -117,7 +117,7 @@ void resources_read(struct node_reading *reading, const json_t *status)
     int64_t pod_slots = read_host_amount(inventory, status, "pods", QUANTITY_WHOLE);
     inventory->pod_slots = MAX(pod_slots, 0);
     read_extras(inventory, status);
-    kind_for(reading, NVIDIA "gpu", strlen(NVIDIA "gpu"));
+    facts_for(reading, NVIDIA "gpu", strlen(NVIDIA "gpu"));
 
     json_t *capacity = tree_get(status, "capacity"), *allocatable = tree_get(status, "allocatable"), *value;
     const char *name;

@@ -16,58 +16,57 @@ enum {
     MAX_MODELS_LENGTH = 1024,
 };
 
-void demand_destroy(struct demand *demand)
+void needs_destroy(struct needs *needs)
 {
-    if (!demand)
+    if (!needs)
         return;
-    for (size_t i = 0; i < demand->request.ask_count; i++)
-        free(demand->containers[i]);
-    for (size_t i = 0; i < demand->companion_count; i++)
-        selector_free(&demand->companions[i]);
-    free(demand->companions);
-    free(demand->models);
-    json_decref(demand->plugin_record);
-    free(demand);
+    for (size_t i = 0; i < needs->request.container_count; i++)
+        free(needs->container_names[i]);
+    for (size_t i = 0; i < needs->companion_count; i++)
+        selector_free(&needs->companions[i]);
+    free(needs->companions);
+    free(needs->models);
+    json_decref(needs->plugin_record);
+    free(needs);
 }
 
-static int read_isolation(const char *text, struct demand *demand, struct error *err)
+static int read_isolation(const char *text, struct needs *needs, struct error *err)
 {
     static const char *const names[] = {"shared", "limited", "hardware"};
     for (size_t i = 0; i < ARRAY_LEN(names); i++) {
         if (strcmp(text, names[i]) == 0) {
-            demand->request.isolation = i;
+            needs->request.isolation = i;
             return 0;
         }
     }
     return error_set(err, "\"%.63s\" is not shared, limited or hardware", text);
 }
 
-static int read_annotation(const char *key, const json_t *value, struct demand *demand, struct error *err)
+static int read_annotation(const char *key, const json_t *value, struct needs *needs, struct error *err)
 {
     struct scalar_text spare;
     const char *text = tree_scalar(value, &spare);
     if (!text)
         return error_set(err, "must be text");
     if (strcmp(key, ANNOTATION_ISOLATION) == 0)
-        return read_isolation(text, demand, err);
+        return read_isolation(text, needs, err);
     if (strcmp(key, ANNOTATION_MIN_MEMORY) == 0) {
         int64_t mib;
         if (gpu_memory_read(value, &mib, err) < 0)
             return -1;
-        demand->request.min_memory_mib = MIN(mib, INT32_MAX);
+        needs->request.min_memory_mib = MIN(mib, INT32_MAX);
         return 0;
     }
     if (strcmp(key, ANNOTATION_MODELS) == 0) {
         if (!text[strspn(text, ", \t\r\n")] || strlen(text) > MAX_MODELS_LENGTH || strpbrk(text, "|;"))
             return error_set(err, "list models with commas, as in \"A100,H100\", in at most %d characters",
                              MAX_MODELS_LENGTH);
-        demand->models = must(strdup(text));
+        needs->models = must(strdup(text));
         return 0;
     }
     if (strcmp(key, ANNOTATION_POLICY) == 0) {
-        demand->spread = strcmp(text, "spread") == 0;
-        return demand->spread || strcmp(text, "pack") == 0 ? 0
-                                                           : error_set(err, "\"%.63s\" is not pack or spread", text);
+        needs->spread = strcmp(text, "spread") == 0;
+        return needs->spread || strcmp(text, "pack") == 0 ? 0 : error_set(err, "\"%.63s\" is not pack or spread", text);
     }
     if (strcmp(key, ANNOTATION_ALLOCATION) == 0)
         return 0; /* from a copied pod; the Binding overwrites it */
@@ -75,12 +74,12 @@ static int read_annotation(const char *key, const json_t *value, struct demand *
                           "amounts go under resources.limits");
 }
 
-static int read_annotations(const json_t *pod, struct demand *demand, struct error *err)
+static int read_annotations(const json_t *pod, struct needs *needs, struct error *err)
 {
     const char *key;
     json_t *annotations = tree_get(pod, "metadata", "annotations"), *value;
     json_object_foreach (annotations, key, value)
-        if (after_prefix(key, GPUPACK_PREFIX) && read_annotation(key, value, demand, err) < 0)
+        if (after_prefix(key, GPUPACK_PREFIX) && read_annotation(key, value, needs, err) < 0)
             return error_wrap(err, "annotation %.100s", key);
     return 0;
 }
@@ -98,12 +97,13 @@ static bool reads_its_devices(const json_t *container)
     return strcmp(last, wanted) == 0;
 }
 
-static int check_wiring(const json_t *pod, const struct demand *demand, struct error *err)
+static int check_wiring(const json_t *pod, const struct needs *needs, struct error *err)
 {
     enum phase phase;
     const json_t *container;
-    for (size_t i = 0, ask = 0; ask < demand->request.ask_count && (container = pod_container(pod, i, &phase)); i++) {
-        const char *name = demand->containers[ask];
+    for (size_t i = 0, wanted = 0;
+         wanted < needs->request.container_count && (container = pod_container(pod, i, &phase)); i++) {
+        const char *name = needs->container_names[wanted];
         if (strcmp(tree_text(container, "name"), name) != 0)
             continue;
         if (!reads_its_devices(container))
@@ -111,36 +111,36 @@ static int check_wiring(const json_t *pod, const struct demand *demand, struct e
                              "container \"%s\" would not get its GPU: set its variable " VISIBLE_DEVICES_VARIABLE
                              " from the field metadata.annotations['" ANNOTATION_DEVICES "%s']",
                              name, name);
-        ask++;
+        wanted++;
     }
     return 0;
 }
 
-static int read_demand(const json_t *pod, enum pod_origin origin, struct demand *demand, struct error *err)
+static int read_needs(const json_t *pod, enum pod_origin origin, struct needs *needs, struct error *err)
 {
-    if (pod_resources_read(pod, demand, err) < 0 || read_annotations(pod, demand, err) < 0)
+    if (pod_resources_read(pod, needs, err) < 0 || read_annotations(pod, needs, err) < 0)
         return -1;
-    if (demand->request.ask_count && demand->request.plugin_ask_count)
+    if (needs->request.container_count && needs->request.seat_request_count)
         return error_set(err, "a pod cannot ask for both gpupack.io and nvidia.com resources; keep one kind");
-    scheduling_read_demand(pod, demand);
-    return origin == POD_FROM_CLUSTER ? check_wiring(pod, demand, err) : 0;
+    scheduling_read_needs(pod, needs);
+    return origin == POD_FROM_CLUSTER ? check_wiring(pod, needs, err) : 0;
 }
 
 /* A bound pod counts by its resources and its record alone: its other annotations only teach the policy. */
-static struct booking read_booking(const json_t *pod, struct demand *demand, struct error *err)
+static struct booking read_booking(const json_t *pod, struct needs *needs, struct error *err)
 {
-    bool readable = pod_resources_read(pod, demand, err) == 0;
-    struct booking booking = request_booking(&demand->request);
-    booking.unreadable = !readable || (demand->request.ask_count && record_decode(pod, demand, &booking, err) < 0);
+    bool readable = pod_resources_read(pod, needs, err) == 0;
+    struct booking booking = request_booking(&needs->request);
+    booking.unreadable = !readable || (needs->request.container_count && record_decode(pod, needs, &booking, err) < 0);
     struct error unused;
-    (void)read_annotations(pod, demand, &unused);
+    (void)read_annotations(pod, needs, &unused);
     return booking;
 }
 
 /* 0 for the many pods that no spreading pod would care about. */
-static uint64_t read_owner(const json_t *metadata, const struct demand *demand)
+static uint64_t read_owner(const json_t *metadata, const struct needs *needs)
 {
-    if (!request_wants_gpu(&demand->request) && !tree_get(metadata, "annotations", ANNOTATION_POLICY))
+    if (!request_wants_gpu(&needs->request) && !tree_get(metadata, "annotations", ANNOTATION_POLICY))
         return 0;
     const json_t *owners = tree_get(metadata, "ownerReferences"), *owner = json_array_get(owners, 0);
     for (size_t i = 1; i < json_array_size(owners); i++)
@@ -180,29 +180,29 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
         out->uid = out->made_up_uid;
     }
 
-    struct demand *demand = NEW(struct demand);
+    struct needs *needs = NEW(struct needs);
     if (!*out->node_name)
         scheduling_read_status(tree, out);
     if (*out->node_name)
-        out->booking = read_booking(tree, demand, &out->problem);
-    if (*out->node_name ? !out->booking.unreadable : read_demand(tree, origin, demand, &out->problem) == 0)
-        out->demand = demand;
-    if (*out->node_name && tree_get(metadata, "labels", LABEL_HOLDER) && out->booking.claim_count) {
+        out->booking = read_booking(tree, needs, &out->problem);
+    if (*out->node_name ? !out->booking.unreadable : read_needs(tree, origin, needs, &out->problem) == 0)
+        out->needs = needs;
+    if (*out->node_name && tree_get(metadata, "labels", LABEL_HOLDER) && out->booking.item_count) {
         out->made_as_holder = holder_recognise(tree);
         out->booking.holder_key = pod_name_key(out->namespace, out->name);
         out->booking.closing = out->terminating || tree_get(metadata, "annotations", ANNOTATION_CLOSING);
     }
-    if (request_wants_device(&demand->request))
+    if (request_wants_device(&needs->request))
         out->traits = traits_decode(tree);
-    out->owner_key = out->booking.owner_key = read_owner(metadata, demand);
-    if (!out->demand)
-        demand_destroy(demand);
+    out->owner_key = out->booking.owner_key = read_owner(metadata, needs);
+    if (!out->needs)
+        needs_destroy(needs);
     return 0;
 }
 
 void pod_free(struct pod *pod)
 {
-    demand_destroy(pod->demand);
+    needs_destroy(pod->needs);
     free(pod->traits);
     booking_free(&pod->booking);
 }

@@ -14,10 +14,10 @@ enum reach {
 };
 
 /* What it takes to place a pod and to write its record. */
-struct demand {
+struct needs {
     struct request request; /* its models are left for the ledger to look up */
     char *models;           /* NULL for any */
-    char *containers[MAX_ASKS];
+    char *container_names[MAX_CONTAINERS];
     json_t *plugin_record; /* the record's entries for plugin devices, or NULL */
     uint64_t scheduler_key;
     uint64_t likeness; /* equal for pods to which kube-scheduler would offer the same nodes; 0 if that can vary */
@@ -29,7 +29,7 @@ struct demand {
     bool has_preferences;        /* soft ones, which kube-scheduler scores */
 };
 
-void demand_destroy(struct demand *demand); /* accepts NULL */
+void needs_destroy(struct needs *needs); /* accepts NULL */
 
 enum nomination {
     NOMINATION_NONE,
@@ -49,7 +49,7 @@ struct pod {
     bool gated, unschedulable; /* either way kube-scheduler does not have it in its active queue */
     enum nomination nomination;
     const char *nominated_node, *reserved_node; /* for a pod that is not bound */
-    struct demand *demand;                      /* NULL if it is invalid */
+    struct needs *needs;                        /* NULL if it is invalid */
     struct traits *traits;                      /* only for a pod with devices */
     struct booking booking;                     /* for a bound pod */
     struct error problem;                       /* why it is invalid, or its booking unreadable */

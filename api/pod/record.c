@@ -18,26 +18,26 @@ static void annotate(json_t *annotations, const char *prefix, const char *contai
 }
 
 /* Returns the container's entry in the record, and adds the annotations that its environment points at. */
-static json_t *encode_container(const char *name, size_t ask, const struct node *node,
+static json_t *encode_container(const char *name, size_t wanted, const struct node *node,
                                 const struct placement *placement, const char *device_prefix, json_t *annotations)
 {
     json_t *devices = json_array();
     AUTO_BUFFER visible = {0};
     int64_t least_mib = MAX_DEVICE_MIB, least_fraction = FRACTION_STEPS;
-    for (size_t i = 0; i < placement->grant_count; i++) {
-        const struct grant *grant = &placement->grants[i];
-        if (grant->ask != ask)
+    for (size_t i = 0; i < placement->container_share_count; i++) {
+        const struct share *share = &placement->container_shares[i];
+        if (share->container != wanted)
             continue;
-        const struct device *device = &node->devices[grant->device];
+        const struct device *device = &node->devices[share->device];
         const struct unit *unit = &node->inventory->units[device->unit];
         const struct card *card = &node->inventory->cards[unit->card];
         json_array_append_new(devices, json_pack("{s:s, s:s*, s:i, s:i}", "uuid", unit->uuid, "card",
-                                                 device->slice ? card->uuid : NULL, "memoryMiB", grant->load.memory_mib,
-                                                 "compute", grant->load.compute));
+                                                 device->slice ? card->uuid : NULL, "memoryMiB",
+                                                 share->amount.memory_mib, "compute", share->amount.compute));
         buffer_printf(&visible, "%s%s%s", visible.length ? "," : "", device_prefix, unit->uuid);
         int64_t total_mib = device->slice ? unit->memory_mib : card->memory_mib;
-        least_mib = MIN(least_mib, grant->load.memory_mib);
-        least_fraction = MIN(least_fraction, (int64_t)grant->load.memory_mib * FRACTION_STEPS / total_mib);
+        least_mib = MIN(least_mib, share->amount.memory_mib);
+        least_fraction = MIN(least_fraction, (int64_t)share->amount.memory_mib * FRACTION_STEPS / total_mib);
     }
     annotate(annotations, ANNOTATION_DEVICES, name, json_string(visible.data));
     annotate(annotations, ANNOTATION_MEMORY_MIB, name, json_sprintf("%d", (int)least_mib));
@@ -46,16 +46,16 @@ static json_t *encode_container(const char *name, size_t ask, const struct node 
     return json_pack("{s:s, s:o}", "name", name, "devices", devices);
 }
 
-json_t *record_encode(const struct demand *demand, const struct node *node, const struct placement *placement,
+json_t *record_encode(const struct needs *needs, const struct node *node, const struct placement *placement,
                       const char *device_prefix)
 {
     json_t *annotations = json_object();
-    if (!request_wants_gpu(&demand->request))
+    if (!request_wants_gpu(&needs->request))
         return annotations;
-    json_t *containers = demand->plugin_record ? json_deep_copy(demand->plugin_record) : json_array();
-    for (size_t i = 0; i < demand->request.ask_count; i++)
-        json_array_append_new(containers,
-                              encode_container(demand->containers[i], i, node, placement, device_prefix, annotations));
+    json_t *containers = needs->plugin_record ? json_deep_copy(needs->plugin_record) : json_array();
+    for (size_t i = 0; i < needs->request.container_count; i++)
+        json_array_append_new(
+            containers, encode_container(needs->container_names[i], i, node, placement, device_prefix, annotations));
     json_auto_t *record = json_pack("{s:i, s:o}", "version", RECORD_VERSION, "containers", containers);
     AUTO_BUFFER text = {0};
     tree_write(record, &text);
@@ -93,13 +93,13 @@ void record_strip(json_t *annotations)
 
 /* Here a grant's device is a position among the claims. */
 struct reading {
-    struct grant grants[MAX_GRANTS];
-    struct claim claims[MAX_GRANTS];
-    size_t grant_count, claim_count;
+    struct share container_shares[MAX_SHARES];
+    struct booking_item items[MAX_SHARES];
+    size_t container_share_count, item_count;
 };
 
-static int decode_device(json_t *entry, const struct ask *ask, size_t ask_index, struct reading *reading,
-                         struct error *err)
+static int decode_device(json_t *entry, const struct container_request *wanted, size_t container,
+                         struct reading *reading, struct error *err)
 {
     const char *uuid, *card = NULL;
     json_int_t memory_mib, compute;
@@ -107,40 +107,40 @@ static int decode_device(json_t *entry, const struct ask *ask, size_t ask_index,
     if (json_unpack_ex(entry, &why, 0, "{s:s, s?s, s:I, s:I}", "uuid", &uuid, "card", &card, "memoryMiB", &memory_mib,
                        "compute", &compute) < 0)
         return error_set(err, "a device needs uuid, memoryMiB and compute: %s", why.text);
-    if (!*uuid || memory_mib < ask->each.memory_mib || memory_mib > MAX_DEVICE_MIB || compute < ask->each.compute ||
-        compute > FULL_COMPUTE)
+    if (!*uuid || memory_mib < wanted->each.memory_mib || memory_mib > MAX_DEVICE_MIB ||
+        compute < wanted->each.compute || compute > FULL_COMPUTE)
         return error_set(err, "device \"%.63s\" does not match what the container asks for", uuid);
 
     size_t at = 0;
-    while (at < reading->claim_count && reading->claims[at].key != key_of(uuid))
+    while (at < reading->item_count && reading->items[at].key != key_of(uuid))
         at++;
-    for (size_t i = 0; i < reading->grant_count; i++)
-        if (reading->grants[i].device == at && reading->grants[i].ask == ask_index)
+    for (size_t i = 0; i < reading->container_share_count; i++)
+        if (reading->container_shares[i].device == at && reading->container_shares[i].container == container)
             return error_set(err, "device \"%.63s\" is listed twice", uuid);
-    reading->claim_count = MAX(reading->claim_count, at + 1);
-    reading->claims[at] = (struct claim){.key = key_of(uuid), .card_key = key_of(card ? card : uuid)};
-    reading->grants[reading->grant_count++] = (struct grant){{memory_mib, compute}, ask_index, at};
+    reading->item_count = MAX(reading->item_count, at + 1);
+    reading->items[at] = (struct booking_item){.key = key_of(uuid), .card_key = key_of(card ? card : uuid)};
+    reading->container_shares[reading->container_share_count++] = (struct share){{memory_mib, compute}, at, container};
     return 0;
 }
 
-static int decode_container(const json_t *record, const struct demand *demand, size_t ask_index,
-                            struct reading *reading, struct error *err)
+static int decode_container(const json_t *record, const struct needs *needs, size_t container, struct reading *reading,
+                            struct error *err)
 {
-    const struct ask *ask = &demand->request.asks[ask_index];
+    const struct container_request *wanted = &needs->request.containers[container];
     json_t *entry, *devices = NULL;
     size_t i;
     json_array_foreach (tree_get(record, "containers"), i, entry)
-        if (strcmp(tree_text(entry, "name"), demand->containers[ask_index]) == 0 && tree_get(entry, "devices"))
+        if (strcmp(tree_text(entry, "name"), needs->container_names[container]) == 0 && tree_get(entry, "devices"))
             devices = tree_get(entry, "devices");
-    if (json_array_size(devices) != ask->cards)
-        return error_set(err, "%zu devices are listed, and it asks for %d", json_array_size(devices), ask->cards);
+    if (json_array_size(devices) != wanted->cards)
+        return error_set(err, "%zu devices are listed, and it asks for %d", json_array_size(devices), wanted->cards);
     json_array_foreach (devices, i, entry)
-        if (decode_device(entry, ask, ask_index, reading, err) < 0)
+        if (decode_device(entry, wanted, container, reading, err) < 0)
             return -1;
     return 0;
 }
 
-int record_decode(const json_t *pod, const struct demand *demand, struct booking *booking, struct error *err)
+int record_decode(const json_t *pod, const struct needs *needs, struct booking *booking, struct error *err)
 {
     const char *text = tree_text(pod, "metadata", "annotations", ANNOTATION_ALLOCATION);
     if (!*text)
@@ -153,13 +153,14 @@ int record_decode(const json_t *pod, const struct demand *demand, struct booking
         return error_set(err, ANNOTATION_ALLOCATION ": version must be %d", RECORD_VERSION);
 
     struct reading reading;
-    reading.grant_count = reading.claim_count = 0;
-    for (size_t i = 0; i < demand->request.ask_count; i++)
-        if (decode_container(record, demand, i, &reading, err) < 0)
-            return error_wrap(err, ANNOTATION_ALLOCATION ": container \"%s\"", demand->containers[i]);
-    for (size_t i = 0; i < reading.claim_count; i++) {
-        reading.claims[i].load = grants_peak(&demand->request, reading.grants, reading.grant_count, i, 0);
-        *APPEND(booking->claims, booking->claim_count) = reading.claims[i];
+    reading.container_share_count = reading.item_count = 0;
+    for (size_t i = 0; i < needs->request.container_count; i++)
+        if (decode_container(record, needs, i, &reading, err) < 0)
+            return error_wrap(err, ANNOTATION_ALLOCATION ": container \"%s\"", needs->container_names[i]);
+    for (size_t i = 0; i < reading.item_count; i++) {
+        reading.items[i].amount =
+            shares_peak(&needs->request, reading.container_shares, reading.container_share_count, i, 0);
+        *APPEND(booking->items, booking->item_count) = reading.items[i];
     }
     return 0;
 }

@@ -4,7 +4,7 @@
 #include "scoring/fit/fit.h"
 
 /* The annotations for the pod's Binding, which the caller owns. */
-json_t *record_encode(const struct demand *demand, const struct node *node, const struct placement *placement,
+json_t *record_encode(const struct needs *needs, const struct node *node, const struct placement *placement,
                       const char *device_prefix);
 
 /* An annotation's name has at most 63 characters, and "container." takes 10. */
@@ -18,4 +18,4 @@ void record_add_cdi(json_t *annotations);
 void record_strip(json_t *annotations);
 
 /* Adds the claims of a bound pod's record to the booking. A record that gives less than the demand is an error. */
-int record_decode(const json_t *pod, const struct demand *demand, struct booking *booking, struct error *err);
+int record_decode(const json_t *pod, const struct needs *needs, struct booking *booking, struct error *err);

@@ -8,9 +8,9 @@
 
 /* The running totals of one pod. */
 struct totals {
-    struct demand *demand;
-    struct peak cpu, memory, seats[MAX_PLUGIN_ASKS], extras[MAX_EXTRAS];
-    size_t grants;
+    struct needs *needs;
+    struct peak cpu, memory, seats[MAX_SEAT_REQUESTS], extras[MAX_EXTRAS];
+    size_t container_shares;
 };
 
 /* The amounts of one container, as written. */
@@ -67,7 +67,7 @@ static bool is_plugin_resource(const char *name)
 
 static int add_extra(struct totals *totals, enum phase phase, const char *resource, int64_t amount, struct error *err)
 {
-    struct extra *extras = totals->demand->request.extras;
+    struct extra *extras = totals->needs->request.extras;
     size_t at = 0;
     while (at < MAX_EXTRAS && extras[at].key && extras[at].key != key_of(resource))
         at++;
@@ -81,7 +81,7 @@ static int add_extra(struct totals *totals, enum phase phase, const char *resour
 static int add_seats(struct totals *totals, const json_t *container, enum phase phase, const char *resource,
                      const json_t *value, struct error *err)
 {
-    struct demand *demand = totals->demand;
+    struct needs *needs = totals->needs;
     int64_t seats;
     if (quantity_read(value, QUANTITY_WHOLE, &seats, err) < 0)
         return -1;
@@ -90,21 +90,21 @@ static int add_seats(struct totals *totals, const json_t *container, enum phase 
     if (!is_plugin_resource(resource))
         return add_extra(totals, phase, resource, seats, err);
     size_t at = 0;
-    while (at < demand->request.plugin_ask_count && demand->request.plugin_asks[at].resource_key != key_of(resource))
+    while (at < needs->request.seat_request_count && needs->request.seat_requests[at].resource_key != key_of(resource))
         at++;
-    if (at == MAX_PLUGIN_ASKS)
-        return error_set(err, "a pod may ask for at most %d kinds of plugin device", MAX_PLUGIN_ASKS);
-    demand->request.plugin_ask_count = MAX(demand->request.plugin_ask_count, at + 1);
+    if (at == MAX_SEAT_REQUESTS)
+        return error_set(err, "a pod may ask for at most %d kinds of plugin device", MAX_SEAT_REQUESTS);
+    needs->request.seat_request_count = MAX(needs->request.seat_request_count, at + 1);
     peak_add(&totals->seats[at], phase, seats);
-    struct plugin_ask *ask = &demand->request.plugin_asks[at];
-    ask->resource_key = key_of(resource);
-    ask->seats = MIN(totals->seats[at].most, INT32_MAX);
-    ask->most_in_one_container = MAX(ask->most_in_one_container, MIN(seats, INT32_MAX));
+    struct seat_request *wanted = &needs->request.seat_requests[at];
+    wanted->resource_key = key_of(resource);
+    wanted->seats = MIN(totals->seats[at].most, INT32_MAX);
+    wanted->most_in_one_container = MAX(wanted->most_in_one_container, MIN(seats, INT32_MAX));
 
-    if (!demand->plugin_record)
-        demand->plugin_record = json_array();
-    json_array_append_new(demand->plugin_record, json_pack("{s:s, s:s, s:I}", "name", tree_text(container, "name"),
-                                                           "resource", resource, "count", (json_int_t)seats));
+    if (!needs->plugin_record)
+        needs->plugin_record = json_array();
+    json_array_append_new(needs->plugin_record, json_pack("{s:s, s:s, s:I}", "name", tree_text(container, "name"),
+                                                          "resource", resource, "count", (json_int_t)seats));
     return 0;
 }
 
@@ -121,7 +121,7 @@ static int read_own(const char *resource, const json_t *value, struct written *w
     return error_set(err, "unknown resource; use " RESOURCE_MEMORY ", " RESOURCE_COMPUTE " or " RESOURCE_GPUS);
 }
 
-static int split_over_cards(struct written written, struct ask *ask, struct error *err)
+static int split_over_cards(struct written written, struct container_request *wanted, struct error *err)
 {
     int64_t cards = MAX(written.gpus, 1);
     if (cards > MAX_CARDS)
@@ -137,26 +137,27 @@ static int split_over_cards(struct written written, struct ask *ask, struct erro
                          written.compute, cards, roundup(written.compute, cards));
     if (howmany(written.memory_mib, cards) > MAX_DEVICE_MIB)
         return error_set(err, RESOURCE_MEMORY ": more than the limit of 4Ti a card; check the unit");
-    ask->each = (struct load){howmany(written.memory_mib, cards), written.compute / cards};
-    ask->cards = cards;
+    wanted->each = (struct amount){howmany(written.memory_mib, cards), written.compute / cards};
+    wanted->cards = cards;
     return 0;
 }
 
-static int add_ask(struct totals *totals, const json_t *container, struct ask ask, struct error *err)
+static int add_container(struct totals *totals, const json_t *container, struct container_request wanted,
+                         struct error *err)
 {
-    struct demand *demand = totals->demand;
+    struct needs *needs = totals->needs;
     const char *name = tree_text(container, "name");
-    totals->grants += ask.cards;
-    if (demand->request.ask_count == MAX_ASKS || totals->grants > MAX_GRANTS)
+    totals->container_shares += wanted.cards;
+    if (needs->request.container_count == MAX_CONTAINERS || totals->container_shares > MAX_SHARES)
         return error_set(err, "a pod may have at most %d containers with gpupack resources, on %d cards in all",
-                         MAX_ASKS, MAX_GRANTS);
+                         MAX_CONTAINERS, MAX_SHARES);
     bool taken = false;
-    for (size_t i = 0; i < demand->request.ask_count; i++)
-        taken |= strcmp(demand->containers[i], name) == 0;
+    for (size_t i = 0; i < needs->request.container_count; i++)
+        taken |= strcmp(needs->container_names[i], name) == 0;
     if (taken || !*name || strlen(name) > 63)
         return error_set(err, "it needs a name of its own, of 1 to 63 characters");
-    demand->containers[demand->request.ask_count] = must(strdup(name));
-    demand->request.asks[demand->request.ask_count++] = ask;
+    needs->container_names[needs->request.container_count] = must(strdup(name));
+    needs->request.containers[needs->request.container_count++] = wanted;
     return 0;
 }
 
@@ -188,16 +189,16 @@ static int read_container(struct totals *totals, const json_t *container, enum p
     }
     if (!written.memory_mib && !written.compute && !written.gpus)
         return 0;
-    struct ask ask = {.phase = phase};
-    return split_over_cards(written, &ask, err) < 0 ? -1 : add_ask(totals, container, ask, err);
+    struct container_request wanted = {.phase = phase};
+    return split_over_cards(written, &wanted, err) < 0 ? -1 : add_container(totals, container, wanted, err);
 }
 
-int pod_resources_read(const json_t *pod, struct demand *demand, struct error *err)
+int pod_resources_read(const json_t *pod, struct needs *needs, struct error *err)
 {
     const json_t *init = tree_get(pod, "spec", "initContainers");
     if (!json_is_array(tree_get(pod, "spec", "containers")) || (init && !json_is_array(init)))
         return error_set(err, "spec.containers and spec.initContainers must be lists");
-    struct totals totals = {.demand = demand};
+    struct totals totals = {.needs = needs};
     enum phase phase;
     const json_t *container;
     for (size_t i = 0; (container = pod_container(pod, i, &phase)); i++)
@@ -213,7 +214,7 @@ int pod_resources_read(const json_t *pod, struct demand *demand, struct error *e
         return error_wrap(err, "spec.overhead");
     peak_add(&cpu, PHASE_APP, extra_milli);
     peak_add(&memory, PHASE_APP, extra_bytes);
-    demand->request.cpu_milli = cpu.most;
-    demand->request.memory_bytes = memory.most;
+    needs->request.cpu_milli = cpu.most;
+    needs->request.memory_bytes = memory.most;
     return 0;
 }

@@ -6,7 +6,7 @@
 json_t *pod_container(const json_t *pod, size_t position, enum phase *phase);
 
 /* Fills in the amounts, containers and plugin record of a zeroed demand. The error names the container and the fix. */
-int pod_resources_read(const json_t *pod, struct demand *demand, struct error *err);
+int pod_resources_read(const json_t *pod, struct needs *needs, struct error *err);
 
 /* An amount of GPU memory, rounded up to MiB. Zero is allowed, and anything else under 1Mi is not. */
 int gpu_memory_read(const json_t *value, int64_t *mib, struct error *err);

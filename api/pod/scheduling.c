@@ -81,33 +81,33 @@ static enum reach reach_of_terms(const json_t *terms)
     return reach;
 }
 
-static void read_company(const json_t *pod, struct demand *demand)
+static void read_company(const json_t *pod, struct needs *needs)
 {
     static const char required[] = "requiredDuringSchedulingIgnoredDuringExecution";
     const json_t *spec = tree_get(pod, "spec"), *container;
     enum reach apart = reach_of_terms(tree_get(spec, "affinity", "podAntiAffinity", required));
     enum reach spread = reach_of_terms(tree_get(spec, "topologySpreadConstraints"));
-    demand->reach = MAX(apart, spread);
+    needs->reach = MAX(apart, spread);
     enum phase phase;
-    for (size_t i = 0; !demand->reach && (container = pod_container(pod, i, &phase)); i++)
+    for (size_t i = 0; !needs->reach && (container = pod_container(pod, i, &phase)); i++)
         if (has_host_port(container) || asks_for_uncounted(container) || tree_get(spec, "resourceClaims"))
-            demand->reach = REACH_NODE;
+            needs->reach = REACH_NODE;
     size_t i;
     json_t *term;
     json_array_foreach (tree_get(spec, "affinity", "podAffinity", required), i, term) {
-        *APPEND(demand->companions, demand->companion_count) = selector_decode(tree_get(term, "labelSelector"));
-        demand->reach = REACH_CLUSTER;
+        *APPEND(needs->companions, needs->companion_count) = selector_decode(tree_get(term, "labelSelector"));
+        needs->reach = REACH_CLUSTER;
     }
 }
 
-static uint64_t likeness(const json_t *pod, const struct demand *demand)
+static uint64_t likeness(const json_t *pod, const struct needs *needs)
 {
     static const char *const fields[] = {"schedulerName", "priority", "nodeSelector", "affinity", "tolerations"};
-    if (demand->has_preferences || demand->minds_other_pods)
+    if (needs->has_preferences || needs->minds_other_pods)
         return 0;
     AUTO_BUFFER traits = {0};
-    buffer_add(&traits, &demand->request, sizeof demand->request);
-    buffer_add_text(&traits, demand->models ? demand->models : "");
+    buffer_add(&traits, &needs->request, sizeof needs->request);
+    buffer_add_text(&traits, needs->models ? needs->models : "");
     buffer_add_text(&traits, tree_text(pod, "metadata", "namespace"));
     for (size_t i = 0; i < ARRAY_LEN(fields); i++)
         tree_write(tree_get(pod, "spec", fields[i]), &traits);
@@ -121,15 +121,15 @@ static uint64_t likeness(const json_t *pod, const struct demand *demand)
     return key_of_bytes(traits.data, traits.length);
 }
 
-void scheduling_read_demand(const json_t *pod, struct demand *demand)
+void scheduling_read_needs(const json_t *pod, struct needs *needs)
 {
-    demand->has_preferences = has_preferences(tree_get(pod, "spec"));
-    demand->request.tolerates = read_tolerances(tree_get(pod, "spec"));
-    demand->may_preempt = strcmp(tree_text(pod, "spec", "preemptionPolicy"), "Never") != 0;
-    demand->scheduler_key = key_of(tree_text(pod, "spec", "schedulerName"));
-    demand->minds_other_pods = minds_other_pods(pod);
-    read_company(pod, demand);
-    demand->likeness = likeness(pod, demand);
+    needs->has_preferences = has_preferences(tree_get(pod, "spec"));
+    needs->request.tolerates = read_tolerances(tree_get(pod, "spec"));
+    needs->may_preempt = strcmp(tree_text(pod, "spec", "preemptionPolicy"), "Never") != 0;
+    needs->scheduler_key = key_of(tree_text(pod, "spec", "schedulerName"));
+    needs->minds_other_pods = minds_other_pods(pod);
+    read_company(pod, needs);
+    needs->likeness = likeness(pod, needs);
 }
 
 void scheduling_read_status(const json_t *pod, struct pod *out)

@@ -3,6 +3,6 @@
 #include "api/pod/pod.h"
 
 /* The demand's amounts and annotations must have been read. */
-void scheduling_read_demand(const json_t *pod, struct demand *demand);
+void scheduling_read_needs(const json_t *pod, struct needs *needs);
 /* For a pod that is not bound. */
 void scheduling_read_status(const json_t *pod, struct pod *out);

@@ -21,15 +21,15 @@ json_t *pod_as_admitted(const json_t *pod)
 {
     json_t *copy = must(json_deep_copy(pod)), *spec = tree_get(copy, "spec");
     json_object_del(copy, "status");
-    struct demand *demand = NEW(struct demand);
+    struct needs *needs = NEW(struct needs);
     struct error unused;
-    if (pod_resources_read(pod, demand, &unused) < 0 || request_wants_gpu(&demand->request)) {
+    if (pod_resources_read(pod, needs, &unused) < 0 || request_wants_gpu(&needs->request)) {
         if (!json_is_array(tree_get(spec, "tolerations")))
             json_object_set_new(spec, "tolerations", json_array());
         json_array_append_new(tree_get(spec, "tolerations"), json_pack("{s:s, s:s, s:s}", "key", WHOLE_GPU_RESOURCE,
                                                                        "operator", "Exists", "effect", "NoSchedule"));
     }
-    demand_destroy(demand);
+    needs_destroy(needs);
     return copy;
 }
 
@@ -68,10 +68,10 @@ static int check_pod_spec(const json_t *spec, const char *field, struct error *e
     return 0;
 }
 
-static bool is_known_or_offered(const char *resource, const struct demand *demand, const json_t *nodes)
+static bool is_known_or_offered(const char *resource, const struct needs *needs, const json_t *nodes)
 {
-    for (size_t i = 0; i < demand->request.plugin_ask_count; i++)
-        if (demand->request.plugin_asks[i].resource_key == key_of(resource))
+    for (size_t i = 0; i < needs->request.seat_request_count; i++)
+        if (needs->request.seat_requests[i].resource_key == key_of(resource))
             return true;
     for (size_t i = 0; i < json_array_size(nodes); i++)
         if (tree_get(json_array_get(nodes, i), "status", "allocatable", resource))
@@ -80,14 +80,14 @@ static bool is_known_or_offered(const char *resource, const struct demand *deman
 }
 
 /* Of one container's requests or limits. To ask for none of a resource is harmless. */
-static const char *find_mistyped(json_t *amounts, const struct demand *demand, const json_t *nodes)
+static const char *find_mistyped(json_t *amounts, const struct needs *needs, const json_t *nodes)
 {
     const char *resource;
     json_t *value;
     json_object_foreach (amounts, resource, value) {
         int64_t count;
         struct error unused;
-        if (after_prefix(resource, NVIDIA_PREFIX) && !is_known_or_offered(resource, demand, nodes) &&
+        if (after_prefix(resource, NVIDIA_PREFIX) && !is_known_or_offered(resource, needs, nodes) &&
             (quantity_read(value, QUANTITY_WHOLE, &count, &unused) < 0 || count))
             return resource;
     }
@@ -97,18 +97,18 @@ static const char *find_mistyped(json_t *amounts, const struct demand *demand, c
 /* A pod with a mistyped resource would seem to need no GPU, and so to fit. An invalid pod is reported when placed. */
 static int check_resource_names(const json_t *pod, const json_t *nodes, struct error *err)
 {
-    struct demand *demand = NEW(struct demand);
+    struct needs *needs = NEW(struct needs);
     struct error unused;
-    bool is_valid = pod_resources_read(pod, demand, &unused) == 0;
+    bool is_valid = pod_resources_read(pod, needs, &unused) == 0;
     const char *mistyped = NULL;
     const json_t *container = NULL;
     enum phase phase;
     for (size_t i = 0; is_valid && !mistyped && (container = pod_container(pod, i, &phase)); i++) {
-        mistyped = find_mistyped(tree_get(container, "resources", "limits"), demand, nodes);
+        mistyped = find_mistyped(tree_get(container, "resources", "limits"), needs, nodes);
         if (!mistyped)
-            mistyped = find_mistyped(tree_get(container, "resources", "requests"), demand, nodes);
+            mistyped = find_mistyped(tree_get(container, "resources", "requests"), needs, nodes);
     }
-    demand_destroy(demand);
+    needs_destroy(needs);
     if (!mistyped)
         return 0;
     return error_set(err, "container \"%.63s\": %.100s: unknown resource, which no node offers; did you mean %s?",

@@ -239,28 +239,28 @@ void filter_reply_invalid(const struct offer *offer, const char *problem, struct
     buffer_add_text(out, "}}");
 }
 
-struct sequel sequel_of(const struct offer *offer, const struct buffer *reply)
+struct next_call next_call_of(const struct offer *offer, const struct buffer *reply)
 {
     size_t start = strlen(NAMES_OPENING), length = reply->length - start - strlen("}");
-    return (struct sequel){key_of_bytes(offer->pod_text.start, offer->pod_text.length),
-                           key_of_bytes(reply->data + start, length), length};
+    return (struct next_call){key_of_bytes(offer->pod_text.start, offer->pod_text.length),
+                              key_of_bytes(reply->data + start, length), length};
 }
 
-bool sequel_matches(const struct sequel *sequel, struct span body)
+bool next_call_matches(const struct next_call *next_call, struct span body)
 {
     struct scan scan = scan_of(body);
     struct span key;
     bool same_pod = false, same_names = false;
     for (bool inside = scan_enter(&scan, '{'); inside && scan_member(&scan, &key);) {
         if (key_is(key, "NodeNames")) {
-            same_names = (size_t)(scan.end - scan.at) > sequel->names_length &&
-                         key_of_bytes(scan.at, sequel->names_length) == sequel->names_key;
+            same_names = (size_t)(scan.end - scan.at) > next_call->names_length &&
+                         key_of_bytes(scan.at, next_call->names_length) == next_call->names_key;
             if (!same_names)
                 return false;
-            scan.at += sequel->names_length;
+            scan.at += next_call->names_length;
         } else if (key_is(key, "Pod")) {
             struct span pod = scan_value(&scan);
-            same_pod = key_of_bytes(pod.start, pod.length) == sequel->pod_key;
+            same_pod = key_of_bytes(pod.start, pod.length) == next_call->pod_key;
         } else if (!key_is(key, "Nodes") || scan_enter(&scan, '{')) {
             return false;
         }

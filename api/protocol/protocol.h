@@ -37,13 +37,13 @@ void filter_reply_refusing(const struct offer *offer, const struct verdict *verd
 void filter_reply_invalid(const struct offer *offer, const char *problem, struct buffer *out);
 
 /* Stands for the prioritize call that follows a filter call: the same pod, and the names that passed, to the byte. */
-struct sequel {
+struct next_call {
     uint64_t pod_key, names_key;
     size_t names_length;
 };
 /* From an offer of names, and filter_reply_passing()'s answer to it. */
-struct sequel sequel_of(const struct offer *offer, const struct buffer *reply);
-bool sequel_matches(const struct sequel *sequel, struct span body);
+struct next_call next_call_of(const struct offer *offer, const struct buffer *reply);
+bool next_call_matches(const struct next_call *next_call, struct span body);
 
 void prioritize_reply(const struct offer *offer, const struct score *scores, size_t count, struct buffer *out);
 /* For filter or bind. An empty message means success. */

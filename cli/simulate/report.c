@@ -42,11 +42,11 @@ static double figure_of(const struct experiment *experiment, const struct tally 
 }
 
 /* Over the seeds that have the figure. Both are NAN where too few do. */
-struct summary {
+struct totals {
     double mean, deviation;
 };
 
-static struct summary summarise(const struct experiment *experiment, size_t policy, size_t load, enum figure figure)
+static struct totals summarise(const struct experiment *experiment, size_t policy, size_t load, enum figure figure)
 {
     double count = 0, mean = 0, squares = 0;
     for (size_t seed = 0; seed < experiment->seed_count; seed++) {
@@ -57,7 +57,7 @@ static struct summary summarise(const struct experiment *experiment, size_t poli
         mean += step / ++count;
         squares += step * (value - mean);
     }
-    return (struct summary){count > 0 ? mean : NAN, count > 1 ? sqrt(squares / (count - 1)) : NAN};
+    return (struct totals){count > 0 ? mean : NAN, count > 1 ? sqrt(squares / (count - 1)) : NAN};
 }
 
 static double capacity_in_units(const struct workload *workload)
@@ -65,14 +65,14 @@ static double capacity_in_units(const struct workload *workload)
     return (double)workload->capacity / (double)workload->amount_per_unit;
 }
 
-static void add_percent_cell(struct buffer *out, struct summary summary)
+static void add_percent_cell(struct buffer *out, struct totals totals)
 {
-    if (isnan(summary.mean))
+    if (isnan(totals.mean))
         buffer_printf(out, "%13s%7s", "-", "");
-    else if (isnan(summary.deviation))
-        buffer_printf(out, "%12.2f%%%7s", summary.mean, "");
+    else if (isnan(totals.deviation))
+        buffer_printf(out, "%12.2f%%%7s", totals.mean, "");
     else
-        buffer_printf(out, "%12.2f%% ±%-5.2f", summary.mean, summary.deviation);
+        buffer_printf(out, "%12.2f%% ±%-5.2f", totals.mean, totals.deviation);
 }
 
 static void add_table_row(const struct experiment *experiment, size_t policy, size_t load, struct buffer *out)
@@ -118,14 +118,14 @@ static json_t *result_object(const struct experiment *experiment, size_t policy,
     json_t *result =
         json_pack("{s:s, s:f}", "policy", experiment->policies[policy], "loadPercent", experiment->loads[load]);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        struct summary summary = summarise(experiment, policy, load, figure);
+        struct totals totals = summarise(experiment, policy, load, figure);
         json_t *by_seed = json_array();
         for (size_t seed = 0; seed < experiment->seed_count; seed++)
             json_array_append_new(by_seed, number_or_null(figure_of(
                                                experiment, experiment_tally(experiment, policy, load, seed), figure)));
         json_object_set_new(result, figure_keys[figure],
-                            json_pack("{s:o, s:o, s:o}", "mean", number_or_null(summary.mean), "deviation",
-                                      number_or_null(summary.deviation), "bySeed", by_seed));
+                            json_pack("{s:o, s:o, s:o}", "mean", number_or_null(totals.mean), "deviation",
+                                      number_or_null(totals.deviation), "bySeed", by_seed));
     }
     return result;
 }

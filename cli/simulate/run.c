@@ -28,13 +28,13 @@ static struct inventory *copy_inventory(const struct inventory *original)
     return copy;
 }
 
-static struct demand *copy_demand(const struct demand *original)
+static struct needs *copy_needs(const struct needs *original)
 {
-    struct demand *copy = NEW(struct demand);
+    struct needs *copy = NEW(struct needs);
     *copy = *original;
     copy->models = copy_text(original->models);
-    for (size_t i = 0; i < original->request.ask_count; i++)
-        copy->containers[i] = copy_text(original->containers[i]);
+    for (size_t i = 0; i < original->request.container_count; i++)
+        copy->container_names[i] = copy_text(original->container_names[i]);
     copy->companions = NULL;
     copy->companion_count = 0;
     copy->plugin_record = NULL; /* no record is written */
@@ -72,11 +72,11 @@ void run_start(struct run *run, const struct workload *workload, const char *pol
 
 static bool place(struct run *run, const struct shape *shape, const char *name)
 {
-    const struct demand *demand = run->rounds_up ? shape->rounded_demand : shape->demand;
-    if (!demand)
+    const struct needs *needs = run->rounds_up ? shape->rounded_needs : shape->needs;
+    if (!needs)
         return false;
     AUTO_POD pod = {
-        name, "default", name, "", "", .nominated_node = "", .reserved_node = "", .demand = copy_demand(demand)};
+        name, "default", name, "", "", .nominated_node = "", .reserved_node = "", .needs = copy_needs(needs)};
     return ledger_place(run->ledger, &pod, &run->decision, NULL) != NO_NODE;
 }
 
@@ -95,7 +95,7 @@ static void count_arrival(struct tally *tally, const struct shape *shape, bool p
     tally->admitted += placed ? shape->amount : 0;
     tally->pods++;
     tally->dropped_pods += !placed;
-    tally->invalid_pods += !shape->demand;
+    tally->invalid_pods += !shape->needs;
     tally->multi_gpu_pods += shape->spec.cards > 1;
     tally->multi_gpu_admitted += shape->spec.cards > 1 && placed;
     tally->allocated_summed += (double)tally->allocated;

@@ -4,7 +4,7 @@
 
 /* A pod would name the smallest MIG profile that serves it. */
 static float smallest_device(const struct query *query, const struct node *node, const struct device *device,
-                             struct load load)
+                             struct amount load)
 {
     (void)query, (void)node, (void)load;
     return device->memory_mib + device->compute;

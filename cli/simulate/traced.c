@@ -34,7 +34,7 @@ static uint32_t add_shape(struct workload *workload, const struct trace_row *row
                             .models = row->models};
     struct error problem;
     uint32_t shape = workload_add_shape(workload, &spec, row->cards * row->gpu_milli, &problem);
-    if (!workload->shapes[shape].demand && ++*warnings <= MAX_WARNINGS)
+    if (!workload->shapes[shape].needs && ++*warnings <= MAX_WARNINGS)
         fprintf(stderr, "gpupack: %s: line %zu: this pod and its like are invalid, and will be dropped: %s\n",
                 workload->name, row->line, problem.text);
     return shape;
@@ -67,7 +67,7 @@ static void warn_of_misfits(const struct workload *workload, const struct trace 
     run_start(&empty, workload, policy_best_fit.name);
     bool *misfits = new_array(workload->shape_count, sizeof *misfits);
     for (size_t i = 0; i < workload->shape_count; i++)
-        misfits[i] = workload->shapes[i].demand && !run_fits(&empty, &workload->shapes[i]);
+        misfits[i] = workload->shapes[i].needs && !run_fits(&empty, &workload->shapes[i]);
     run_end(&empty);
     size_t count = 0, first_line = 0;
     for (size_t i = 0; i < pods->count; i++)

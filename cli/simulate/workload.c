@@ -12,16 +12,16 @@ void workload_add_node(struct workload *workload, const struct node_spec *spec, 
     workload->cards += spec->cards;
 }
 
-static struct demand *decode(const struct pod_spec *spec, struct error *problem)
+static struct needs *decode(const struct pod_spec *spec, struct error *problem)
 {
     json_auto_t *object = manifest_pod(spec, 0);
     AUTO_POD pod = {0};
     if (pod_decode(object, POD_FROM_CLUSTER, &pod, problem) < 0)
         return NULL;
-    struct demand *demand = pod.demand;
-    pod.demand = NULL;
+    struct needs *needs = pod.needs;
+    pod.needs = NULL;
     *problem = pod.problem;
-    return demand;
+    return needs;
 }
 
 /* A fraction becomes a slice where the fleet has them, and otherwise whole cards that are large enough. */
@@ -41,8 +41,8 @@ uint32_t workload_add_shape(struct workload *workload, const struct pod_spec *sp
 {
     struct pod_spec rounded = rounded_up(*spec, workload->has_slices);
     struct shape *shape = APPEND(workload->shapes, workload->shape_count);
-    *shape = (struct shape){.spec = *spec, .amount = amount, .demand = decode(spec, problem)};
-    shape->rounded_demand = shape->demand ? decode(&rounded, problem) : NULL;
+    *shape = (struct shape){.spec = *spec, .amount = amount, .needs = decode(spec, problem)};
+    shape->rounded_needs = shape->needs ? decode(&rounded, problem) : NULL;
     shape->spec.models = spec->models ? must(strdup(spec->models)) : NULL;
     return workload->shape_count - 1;
 }
@@ -63,8 +63,8 @@ void workload_free(struct workload *workload)
     }
     for (size_t i = 0; i < workload->shape_count; i++) {
         free((char *)workload->shapes[i].spec.models);
-        demand_destroy(workload->shapes[i].demand);
-        demand_destroy(workload->shapes[i].rounded_demand);
+        needs_destroy(workload->shapes[i].needs);
+        needs_destroy(workload->shapes[i].rounded_needs);
     }
     free(workload->nodes);
     free(workload->shapes);

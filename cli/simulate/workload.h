@@ -10,9 +10,9 @@ enum {
 /* Pods that ask for the same. */
 struct shape {
     struct pod_spec spec;
-    int64_t amount;                /* its GPU demand, wherever it lands */
-    struct demand *demand;         /* NULL if it is invalid */
-    struct demand *rounded_demand; /* what it would ask for if devices could not be divided */
+    int64_t amount;              /* its GPU demand, wherever it lands */
+    struct needs *needs;         /* NULL if it is invalid */
+    struct needs *rounded_needs; /* what it would ask for if devices could not be divided */
 };
 
 struct workload_node {

@@ -129,7 +129,8 @@ static struct recut best_recut(const struct misfit *misfit, uint32_t index, int6
         struct recut trial = {.node = index};
         for (size_t card = 0; card < node->inventory->card_count && best.pods < most; card++) {
             struct mig_profile profiles[MIG_MAX_PROFILES];
-            if (!is_idle(node, card, misfit->request->ask_count) || size >= mig_card_profiles(&cards[card], profiles) ||
+            if (!is_idle(node, card, misfit->request->container_count) ||
+                size >= mig_card_profiles(&cards[card], profiles) ||
                 (trial.cards && strcmp(trial.profile.name.text, profiles[size].name.text) != 0))
                 continue;
             trial.profile = profiles[size];

@@ -18,7 +18,7 @@ enum {
 struct mover {
     const struct entry *entry;
     json_t *pod;
-    struct demand *demand;
+    struct needs *needs;
 };
 
 struct movers {
@@ -67,21 +67,21 @@ static void add_mover(struct search *search, const json_t *object)
     json_object_del(tree_get(unbound, "spec"), "nodeName");
     AUTO_POD pod = {0};
     struct error unused;
-    if (pod_decode(unbound, POD_FROM_FILE, &pod, &unused) < 0 || !pod.demand || pod.terminating ||
-        pod.demand->minds_other_pods)
+    if (pod_decode(unbound, POD_FROM_FILE, &pod, &unused) < 0 || !pod.needs || pod.terminating ||
+        pod.needs->minds_other_pods)
         return;
     const struct entry *entry = ledger_find(search->ledger, pod.uid);
     if (!entry || entry->booking.holder_key || entry->booking.unreadable)
         return;
     const struct node *node = &search->ledger->cluster.nodes[entry->node];
     const struct request *wanted = search->misfit->request;
-    if (!entry->booking.claim_count && wanted->cpu_milli <= node->free_cpu_milli &&
+    if (!entry->booking.item_count && wanted->cpu_milli <= node->free_cpu_milli &&
         wanted->memory_bytes <= node->free_memory_bytes)
         return;
-    pod.demand->request.models = models_matching(&search->ledger->cluster.catalog.models, pod.demand->models);
+    pod.needs->request.models = models_matching(&search->ledger->cluster.catalog.models, pod.needs->models);
     struct movers *movers = &search->movers[entry->node];
-    *APPEND(movers->pods, movers->count) = (struct mover){entry, json_incref(unbound), pod.demand};
-    pod.demand = NULL;
+    *APPEND(movers->pods, movers->count) = (struct mover){entry, json_incref(unbound), pod.needs};
+    pod.needs = NULL;
 }
 
 static const struct node *current(const struct search *search, const struct overlay *overlay, uint32_t node)
@@ -117,14 +117,14 @@ static bool rehouse(struct search *search, size_t next, const struct overlay *ea
         const struct node *node = current(search, earlier, i);
         struct placement placement;
         search->steps_left--;
-        if (!place(&mover->demand->request, node, &placement))
+        if (!place(&mover->needs->request, node, &placement))
             continue;
         search->steps_left -= SELECTOR_STEPS;
         if (!node_admits(search->objects[i], mover->pod))
             continue;
         tried++;
         struct overlay overlay = {.node = i, .earlier = earlier};
-        struct booking booking = fit_booking(&mover->demand->request, node, &placement);
+        struct booking booking = fit_booking(&mover->needs->request, node, &placement);
         scratch_copy(&overlay.scratch, node);
         scratch_book(&overlay.scratch, booking);
         done = rehouse(search, next + 1, &overlay);
@@ -206,7 +206,7 @@ json_t *suggest_moves(const struct misfit *misfit)
     for (i = 0; i < cluster->node_count; i++) {
         for (size_t j = 0; j < search.movers[i].count; j++) {
             json_decref(search.movers[i].pods[j].pod);
-            demand_destroy(search.movers[i].pods[j].demand);
+            needs_destroy(search.movers[i].pods[j].needs);
         }
         free(search.movers[i].pods);
     }

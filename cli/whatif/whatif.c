@@ -57,11 +57,11 @@ static json_t *describe_misfit(const struct source *source, json_t *tree, const 
     AUTO_POD pod = {0};
     struct error err;
     bool decoded = pod_decode(tree, POD_FROM_FILE, &pod, &err) == 0;
-    if (!decoded || !pod.demand)
+    if (!decoded || !pod.needs)
         return json_pack("{s:o}", "invalid", explain_text("%s", decoded ? pod.problem.text : err.text));
     const struct cluster *cluster = &source->ledger->cluster;
-    struct request *request = &pod.demand->request;
-    request->models = models_matching(&cluster->catalog.models, pod.demand->models);
+    struct request *request = &pod.needs->request;
+    request->models = models_matching(&cluster->catalog.models, pod.needs->models);
     json_t *shown = explain_misses(cluster, &(struct query){&policy_best_fit, request, 0}, admitted);
     const struct misfit misfit = {source, request, admitted, count};
     json_object_set_new(shown, "moves", suggest_moves(&misfit));

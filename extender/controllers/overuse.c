@@ -16,15 +16,15 @@ static bool take_untold(struct ledger *ledger, uint32_t index, struct pod_ref *r
     if (!node->inventory || !node->inventory->use_count)
         return false;
     for (struct entry *entry = ledger->sites[index].pods; entry; entry = entry->on_node.next) {
-        const struct claim *claim = overuse_find(node, entry->key, &entry->booking);
-        if (!claim || entry->told_of_overuse)
+        const struct booking_item *item = overuse_find(node, entry->key, &entry->booking);
+        if (!item || entry->told_of_overuse)
             continue;
-        int unit = node_unit(node, claim->key);
+        int unit = node_unit(node, item->key);
         entry->told_of_overuse = true;
         *ref = pod_ref_of(entry);
         error_format(message, "Uses %d MiB of %s but booked %d MiB, so other pods on that card may run out of memory",
                      overuse_used_mib(node->inventory, entry->key, unit), node->inventory->units[unit].uuid,
-                     claim->load.memory_mib);
+                     item->amount.memory_mib);
         return true;
     }
     return false;

@@ -56,7 +56,7 @@ static void add_pod(void *tasks, struct span object)
     if (pod_decode(tree, POD_FROM_CLUSTER, &pod, &unused) < 0 || *pod.node_name)
         return;
     /* A pod that this release finds invalid may have been valid to the last leader's. */
-    if (pod.demand && !request_wants_device(&pod.demand->request))
+    if (pod.needs && !request_wants_device(&pod.needs->request))
         return;
     struct pod_ref *ref = add_task(tasks);
     snprintf(ref->namespace, sizeof ref->namespace, "%s", pod.namespace);
@@ -147,15 +147,15 @@ static struct fence_task *take_task(struct service *service, struct term *term, 
 }
 
 /* Takes over the tasks that follow from the one that has ended. */
-static void end_task(struct service *service, const struct term *term, struct fence_task *sequels)
+static void end_task(struct service *service, const struct term *term, struct fence_task *followers)
 {
     LOCK(service);
     struct fence *fence = &service->fence;
     if (fence->term != term->number) {
-        drop_tasks(&sequels);
+        drop_tasks(&followers);
         return;
     }
-    DL_CONCAT(fence->tasks, sequels);
+    DL_CONCAT(fence->tasks, followers);
     if (!--fence->under_way && !fence->tasks)
         term_fenced(service, term);
 }
@@ -164,15 +164,15 @@ enum step fence_step(struct service *service)
 {
     struct term term;
     bool outwaited;
-    struct fence_task *task = take_task(service, &term, &outwaited), *sequels = NULL;
+    struct fence_task *task = take_task(service, &term, &outwaited), *followers = NULL;
     if (!task)
         return STEP_IDLE;
-    bool done = *task->ref.name ? fence_pod(service, &task->ref, &term, outwaited) : list_pods(service, &sequels);
+    bool done = *task->ref.name ? fence_pod(service, &task->ref, &term, outwaited) : list_pods(service, &followers);
     if (!done) {
-        drop_tasks(&sequels);
-        *add_task(&sequels) = task->ref;
+        drop_tasks(&followers);
+        *add_task(&followers) = task->ref;
     }
     free(task);
-    end_task(service, &term, sequels);
+    end_task(service, &term, followers);
     return done ? STEP_DONE : STEP_FAULT;
 }

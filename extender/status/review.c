@@ -59,7 +59,7 @@ static json_t *submit(struct kube_client *kube, const char *path, json_t *spec)
     return reply;
 }
 
-static enum clearance ask(struct kube_client *kube, const char *token)
+static enum clearance wanted(struct kube_client *kube, const char *token)
 {
     json_t *spec = json_pack("{s:s}", "token", token);
     if (!spec)
@@ -132,7 +132,7 @@ enum clearance review_token(struct reviewer *reviewer, const char *token)
         late = pthread_cond_clockwait(&reviewer->turn_over, &reviewer->lock, CLOCK_MONOTONIC, &deadline);
     if (verdict == CLEARANCE_BUSY && take_turn(reviewer)) {
         pthread_mutex_unlock(&reviewer->lock);
-        verdict = ask(reviewer->kube, token);
+        verdict = wanted(reviewer->kube, token);
         pthread_mutex_lock(&reviewer->lock);
         end_turn(reviewer, verdict, digest);
     }

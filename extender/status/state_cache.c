@@ -44,7 +44,7 @@ static struct state_pod *list_pods(const struct ledger *ledger, uint32_t node, s
 {
     struct state_pod *pods = NULL;
     for (const struct entry *entry = ledger->sites[node].pods; entry; entry = entry->on_node.next) {
-        if (!entry->booking.claim_count && !entry->booking.unreadable)
+        if (!entry->booking.item_count && !entry->booking.unreadable)
             continue;
         /* A holder is no workload: its card is shown as borrowed. */
         if (entry->booking.holder_key && ledger->cluster.nodes[node].lends)
@@ -167,7 +167,7 @@ struct piece *state_cache_text(struct state_cache *cache, uint32_t node, struct 
 static void read_requests(struct service *service, struct summary *summary)
 {
     LOCK(service);
-    summary->least_ask = recent_asks_least(&service->ledger->recent_asks);
+    summary->least_request = recent_requests_least(&service->ledger->recent_requests);
     for (const struct entry *entry = service->ledger->waiting; entry; entry = entry->on_node.next)
         summary->pending_pods += entry_awaits_gpu(entry);
 }

@@ -45,5 +45,5 @@ void state_cache_summarize(struct state_cache *cache, struct summary *summary);
 /* Of a waiting pod. An invalid one has no demand. */
 static inline bool entry_awaits_gpu(const struct entry *entry)
 {
-    return !entry->demand || request_wants_gpu(&entry->demand->request);
+    return !entry->needs || request_wants_gpu(&entry->needs->request);
 }

@@ -32,7 +32,7 @@ static int read_call(const struct service *service, struct span body, struct cal
         return -1;
     if (pod_decode(call->offer.pod, service_origin(service), &call->pod, err) < 0)
         return error_wrap(err, "request field \"Pod\"");
-    call->has_preferences = call->pod.demand && call->pod.demand->has_preferences;
+    call->has_preferences = call->pod.needs && call->pod.needs->has_preferences;
     call->decision = (struct decision){
         .count = call->offer.count,
         .nodes = new_array(call->offer.count, sizeof *call->decision.nodes),
@@ -79,7 +79,7 @@ static struct verdict commonest(const struct verdict *verdicts, size_t count)
 static struct verdict *explain(struct ledger *ledger, struct entry *entry, const struct decision *decision,
                                struct error *problem)
 {
-    if (entry->state > POD_RESERVED || !entry->demand) {
+    if (entry->state > POD_RESERVED || !entry->needs) {
         bool invalid = entry->state <= POD_RESERVED && entry->problem;
         error_format(problem, "%s", invalid ? entry->problem : "the pod already has another node");
         return NULL;
@@ -112,7 +112,7 @@ static void write_scores(const struct call *call, struct buffer *out)
 static void prepare_scores(struct service *service, const struct call *call, const struct buffer *filter_reply,
                            struct ready_scores ready)
 {
-    ready.sequel = sequel_of(&call->offer, filter_reply);
+    ready.next_call = next_call_of(&call->offer, filter_reply);
     write_scores(call, &ready.reply);
     LOCK(service);
     buffer_free(&service->ready_scores.reply);
@@ -121,7 +121,7 @@ static void prepare_scores(struct service *service, const struct call *call, con
 
 static bool use_ready_scores(struct service *service, struct span body, struct buffer *out)
 {
-    struct sequel sequel;
+    struct next_call next_call;
     {
         LOCK(service);
         const struct ready_scores *ready = &service->ready_scores;
@@ -130,10 +130,10 @@ static bool use_ready_scores(struct service *service, struct span body, struct b
         if (!entry || entry->state != POD_HELD || entry->node != ready->node ||
             entry->deadline_ms != ready->hold_deadline_ms)
             return false;
-        sequel = ready->sequel;
+        next_call = ready->next_call;
         buffer_add(out, ready->reply.data, ready->reply.length);
     }
-    if (!sequel_matches(&sequel, body))
+    if (!next_call_matches(&next_call, body))
         out->length = 0;
     return out->length > 0;
 }

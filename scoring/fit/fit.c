@@ -11,49 +11,50 @@ enum {
 
 struct candidate {
     float cost;
-    struct load load;
+    struct amount amount;
     uint8_t device;
 };
 
 /* Whether the container may use this device, however much room it has. */
-static inline enum refusal device_refusal(const struct request *request, const struct ask *ask,
+static inline enum refusal device_refusal(const struct request *request, const struct container_request *wanted,
                                           const struct device *device)
 {
     if (!model_set_has(&request->models, device->model))
         return REFUSAL_MODEL;
-    if (device->slice && ask->cards > 1)
+    if (device->slice && wanted->cards > 1)
         return REFUSAL_TOO_FEW_CARDS;
-    if (!device->slice && request->isolation != ISOLATION_SHARED && ask->each.compute < FULL_COMPUTE)
+    if (!device->slice && request->isolation != ISOLATION_SHARED && wanted->each.compute < FULL_COMPUTE)
         return REFUSAL_ISOLATION;
     if (device->memory_mib < request->min_memory_mib)
         return REFUSAL_MIN_MEMORY;
-    if (device->memory_mib < ask->each.memory_mib || device->compute < ask->each.compute)
+    if (device->memory_mib < wanted->each.memory_mib || device->compute < wanted->each.compute)
         return REFUSAL_TOO_SMALL;
     return device->state == DEVICE_CLOSED ? REFUSAL_UNHEALTHY : REFUSAL_NONE;
 }
 
-static inline struct load load_on(const struct ask *ask, const struct device *device)
+static inline struct amount amount_on_device(const struct container_request *wanted, const struct device *device)
 {
-    struct load load = ask->each;
-    if (!load.memory_mib)
-        load.memory_mib = device->slice ? device->memory_mib : device->memory_mib * load.compute / FULL_COMPUTE;
-    return load;
+    struct amount amount = wanted->each;
+    if (!amount.memory_mib)
+        amount.memory_mib = device->slice ? device->memory_mib : device->memory_mib * amount.compute / FULL_COMPUTE;
+    return amount;
 }
 
-static inline bool has_room(const struct device *device, struct load load)
+static inline bool has_room(const struct device *device, struct amount amount)
 {
-    return (device->free_compute >= MAX(load.compute, 1)) & (device->free_mib >= load.memory_mib);
+    return (device->free_compute >= MAX(amount.compute, 1)) & (device->free_mib >= amount.memory_mib);
 }
 
-static inline bool serves(const struct request *request, const struct ask *ask, const struct device *device)
+static inline bool serves(const struct request *request, const struct container_request *wanted,
+                          const struct device *device)
 {
-    return has_room(device, ask->each) && has_room(device, load_on(ask, device)) &&
-           !(ask->each.compute == FULL_COMPUTE && device->state != DEVICE_EMPTY) &&
-           !device_refusal(request, ask, device);
+    return has_room(device, wanted->each) && has_room(device, amount_on_device(wanted, device)) &&
+           !(wanted->each.compute == FULL_COMPUTE && device->state != DEVICE_EMPTY) &&
+           !device_refusal(request, wanted, device);
 }
 
 /* Keeps the list sorted by cost, earlier devices first among equals, and no longer than `most`. */
-static inline void offer(struct candidate *list, size_t *count, size_t most, struct candidate candidate)
+static inline void insert_sorted(struct candidate *list, size_t *count, size_t most, struct candidate candidate)
 {
     size_t at = *count;
     if (at == most && (!at || candidate.cost >= list[--at].cost))
@@ -84,70 +85,70 @@ static __attribute__((noinline)) void prefer_linked(const struct node *node, str
 
 static bool place_one_container(const struct query *query, const struct node *node, struct placement *out)
 {
-    const struct ask *ask = &query->request->asks[0];
+    const struct container_request *wanted = &query->request->containers[0];
     /* Most devices lack the room. They are weeded out with no branch to mispredict. */
     uint8_t roomy[MAX_DEVICES];
     size_t roomy_count = 0, count = 0;
     for (size_t i = 0; i < node->device_count; i++) {
         roomy[roomy_count] = i;
-        roomy_count += has_room(&node->devices[i], ask->each);
+        roomy_count += has_room(&node->devices[i], wanted->each);
     }
-    if (roomy_count < ask->cards)
+    if (roomy_count < wanted->cards)
         return false;
     struct candidate best[MAX_CARDS];
-    size_t most = node->linked && ask->cards > 1 ? MAX_CARDS : ask->cards;
+    size_t most = node->linked && wanted->cards > 1 ? MAX_CARDS : wanted->cards;
     for (size_t i = 0; i < roomy_count; i++) {
         const struct device *device = &node->devices[roomy[i]];
-        if (!serves(query->request, ask, device))
+        if (!serves(query->request, wanted, device))
             continue;
-        struct load load = load_on(ask, device);
-        float cost = roomy_count > ask->cards ? query->policy->device_cost(query, node, device, load) : 0;
-        offer(best, &count, most, (struct candidate){cost, load, roomy[i]});
+        struct amount amount = amount_on_device(wanted, device);
+        float cost = roomy_count > wanted->cards ? query->policy->device_cost(query, node, device, amount) : 0;
+        insert_sorted(best, &count, most, (struct candidate){cost, amount, roomy[i]});
     }
-    if (count > ask->cards) {
-        prefer_linked(node, best, count, ask->cards);
-        count = ask->cards;
+    if (count > wanted->cards) {
+        prefer_linked(node, best, count, wanted->cards);
+        count = wanted->cards;
     }
     for (size_t i = 0; i < count; i++) {
-        out->grants[i] = (struct grant){.load = best[i].load, .device = best[i].device};
-        out->shares[i] = (struct share){.load = best[i].load, .device = best[i].device};
+        out->container_shares[i] = (struct share){.amount = best[i].amount, .device = best[i].device};
+        out->shares[i] = (struct share){.amount = best[i].amount, .device = best[i].device};
     }
-    out->grant_count = out->share_count = count;
-    return count == ask->cards;
+    out->container_share_count = out->share_count = count;
+    return count == wanted->cards;
 }
 
 struct search {
     const struct query *query;
     const struct node *node;
     struct placement *placement;
-    uint8_t order[MAX_ASKS];
+    uint8_t order[MAX_CONTAINERS];
     bool touched[MAX_DEVICES]; /* by an earlier container of this pod */
     int steps_left;
 };
 
 /* The devices that can take this container beside the pod's earlier ones, best first. */
-static size_t list_candidates(const struct search *search, uint8_t ask_index, struct candidate *list)
+static size_t list_candidates(const struct search *search, uint8_t container, struct candidate *list)
 {
     const struct query *query = search->query;
-    const struct ask *ask = &query->request->asks[ask_index];
-    struct grant *grants = search->placement->grants;
-    size_t placed = search->placement->grant_count, count = 0;
+    const struct container_request *wanted = &query->request->containers[container];
+    struct share *container_shares = search->placement->container_shares;
+    size_t placed = search->placement->container_share_count, count = 0;
     for (size_t i = 0; i < search->node->device_count; i++) {
         const struct device *device = &search->node->devices[i];
-        if (!serves(query->request, ask, device))
+        if (!serves(query->request, wanted, device))
             continue;
-        struct load load = load_on(ask, device), with = load;
+        struct amount amount = amount_on_device(wanted, device), with = amount;
         float cost_before = 0;
         if (search->touched[i]) {
-            grants[placed] = (struct grant){load, ask_index, i};
-            with = grants_peak(query->request, grants, placed + 1, i, device->memory_mib);
+            container_shares[placed] = (struct share){amount, i, container};
+            with = shares_peak(query->request, container_shares, placed + 1, i, device->memory_mib);
             if (!has_room(device, with))
                 continue;
-            struct load before = grants_peak(query->request, grants, placed, i, device->memory_mib);
+            struct amount before = shares_peak(query->request, container_shares, placed, i, device->memory_mib);
             cost_before = query->policy->device_cost(query, search->node, device, before);
         }
         float cost = query->policy->device_cost(query, search->node, device, with) - cost_before;
-        offer(list, &count, MAX_DEVICES, (struct candidate){cost, load, i});
+        insert_sorted(list, &count, MAX_DEVICES, (struct candidate){cost, amount, i});
     }
     return count;
 }
@@ -176,10 +177,11 @@ static bool choose_cards(struct search *search, size_t position, const struct ca
             return false;
         bool was_touched = search->touched[device];
         search->touched[device] = true;
-        placement->grants[placement->grant_count++] = (struct grant){list[i].load, search->order[position], device};
+        placement->container_shares[placement->container_share_count++] =
+            (struct share){list[i].amount, device, search->order[position]};
         if (choose_cards(search, position, list + i + 1, count - i - 1, needed - 1))
             return true;
-        placement->grant_count--;
+        placement->container_share_count--;
         search->touched[device] = was_touched;
     }
     return false;
@@ -188,18 +190,19 @@ static bool choose_cards(struct search *search, size_t position, const struct ca
 static bool place_from(struct search *search, size_t position)
 {
     const struct request *request = search->query->request;
-    if (position == request->ask_count)
+    if (position == request->container_count)
         return true;
     struct candidate list[MAX_DEVICES];
     size_t count = list_candidates(search, search->order[position], list);
-    return choose_cards(search, position, list, count, request->asks[search->order[position]].cards);
+    return choose_cards(search, position, list, count, request->containers[search->order[position]].cards);
 }
 
-static size_t count_serving(const struct request *request, const struct ask *ask, const struct node *node)
+static size_t count_serving(const struct request *request, const struct container_request *wanted,
+                            const struct node *node)
 {
     size_t count = 0;
     for (size_t i = 0; i < node->device_count; i++)
-        count += serves(request, ask, &node->devices[i]);
+        count += serves(request, wanted, &node->devices[i]);
     return count;
 }
 
@@ -207,12 +210,12 @@ static size_t count_serving(const struct request *request, const struct ask *ask
 static bool totals_fit(const struct request *request, const struct node *node)
 {
     struct peak memory = {0}, compute = {0};
-    for (size_t i = 0; i < request->ask_count; i++) {
-        const struct ask *ask = &request->asks[i];
-        if (count_serving(request, ask, node) < ask->cards)
+    for (size_t i = 0; i < request->container_count; i++) {
+        const struct container_request *wanted = &request->containers[i];
+        if (count_serving(request, wanted, node) < wanted->cards)
             return false;
-        peak_add(&memory, ask->phase, ask->each.memory_mib * ask->cards);
-        peak_add(&compute, ask->phase, ask->each.compute * ask->cards);
+        peak_add(&memory, wanted->phase, wanted->each.memory_mib * wanted->cards);
+        peak_add(&compute, wanted->phase, wanted->each.compute * wanted->cards);
     }
     for (size_t i = 0; i < node->device_count; i++) {
         memory.most -= node->devices[i].free_compute ? node->devices[i].free_mib : 0;
@@ -229,11 +232,12 @@ static bool place_containers(const struct query *query, const struct node *node,
 
     /* The largest first, since they have the fewest choices. */
     struct search search = {.query = query, .node = node, .placement = out, .steps_left = MAX_SEARCH_STEPS};
-    struct candidate by_size[MAX_ASKS];
+    struct candidate by_size[MAX_CONTAINERS];
     size_t count = 0;
-    for (size_t i = 0; i < request->ask_count; i++) {
-        struct load load = load_on(&request->asks[i], &(struct device){.memory_mib = node->devices[0].memory_mib});
-        offer(by_size, &count, MAX_ASKS, (struct candidate){.cost = -load.memory_mib, .device = i});
+    for (size_t i = 0; i < request->container_count; i++) {
+        struct amount amount =
+            amount_on_device(&request->containers[i], &(struct device){.memory_mib = node->devices[0].memory_mib});
+        insert_sorted(by_size, &count, MAX_CONTAINERS, (struct candidate){.cost = -amount.memory_mib, .device = i});
     }
     for (size_t i = 0; i < count; i++)
         search.order[i] = by_size[i].device;
@@ -243,12 +247,13 @@ static bool place_containers(const struct query *query, const struct node *node,
     for (size_t i = 0; i < node->device_count; i++)
         if (search.touched[i])
             out->shares[out->share_count++] =
-                (struct share){grants_peak(request, out->grants, out->grant_count, i, 0), i};
+                (struct share){shares_peak(request, out->container_shares, out->container_share_count, i, 0), .device = i};
     return true;
 }
 
 /* Whether the request may use this pool, however much room it has. */
-static enum refusal seat_refusal(const struct request *request, const struct plugin_ask *ask, const struct pool *pool)
+static enum refusal seat_refusal(const struct request *request, const struct seat_request *wanted,
+                                 const struct pool *pool)
 {
     if (!model_set_covers(&request->models, &pool->models))
         return REFUSAL_MODEL;
@@ -256,31 +261,32 @@ static enum refusal seat_refusal(const struct request *request, const struct plu
         return REFUSAL_ISOLATION;
     if (pool->offered_mib < request->min_memory_mib)
         return REFUSAL_MIN_MEMORY;
-    return ask->most_in_one_container > 1 && !pool->several_replicas ? REFUSAL_ONE_REPLICA : REFUSAL_NONE;
+    return wanted->most_in_one_container > 1 && !pool->several_replicas ? REFUSAL_ONE_REPLICA : REFUSAL_NONE;
 }
 
-static enum refusal pool_refusal(const struct request *request, const struct plugin_ask *ask, const struct node *node)
+static enum refusal pool_refusal(const struct request *request, const struct seat_request *wanted,
+                                 const struct node *node)
 {
-    const struct pool *pool = node_pool(node, ask->resource_key);
+    const struct pool *pool = node_pool(node, wanted->resource_key);
     if (!pool)
         return node->own_closed == REFUSAL_MIG_CHANGING ? REFUSAL_MIG_CHANGING : REFUSAL_NOT_OFFERED;
     enum refusal refusal =
-        node_pool_closed(node, pool) ? node_pool_closed(node, pool) : seat_refusal(request, ask, pool);
+        node_pool_closed(node, pool) ? node_pool_closed(node, pool) : seat_refusal(request, wanted, pool);
     if (refusal)
         return refusal;
-    if (ask->seats > pool->allocatable)
+    if (wanted->seats > pool->allocatable)
         return REFUSAL_NOT_OFFERED;
-    return ask->seats > pool_free(node, pool) ? REFUSAL_GPU_FULL : REFUSAL_NONE;
+    return wanted->seats > pool_free(node, pool) ? REFUSAL_GPU_FULL : REFUSAL_NONE;
 }
 
-bool fit_kind(const struct request *request, const struct kind *kind, struct load *load)
+bool fit_kind(const struct request *request, const struct kind *kind, struct amount *amount)
 {
-    if (request->ask_count) {
-        *load = load_on(request->asks, &kind->device);
-        return !kind->pool.resource_key && !device_refusal(request, request->asks, &kind->device);
+    if (request->container_count) {
+        *amount = amount_on_device(request->containers, &kind->device);
+        return !kind->pool.resource_key && !device_refusal(request, request->containers, &kind->device);
     }
-    return kind->pool.resource_key == request->plugin_asks[0].resource_key &&
-           !seat_refusal(request, request->plugin_asks, &kind->pool);
+    return kind->pool.resource_key == request->seat_requests[0].resource_key &&
+           !seat_refusal(request, request->seat_requests, &kind->pool);
 }
 
 static __attribute__((noinline)) enum refusal extras_refusal(const struct request *request, const struct node *node)
@@ -302,10 +308,10 @@ static inline enum refusal node_refusal(const struct request *request, const str
     if (node->cordoned && !(request->tolerates & TOLERATES_CORDON))
         return REFUSAL_CORDONED;
     enum refusal worst = request->extras[0].key ? extras_refusal(request, node) : REFUSAL_NONE;
-    if (request->ask_count)
+    if (request->container_count)
         return MAX(worst, node_own_closed(node));
-    for (size_t i = 0; i < request->plugin_ask_count; i++) {
-        enum refusal refusal = pool_refusal(request, &request->plugin_asks[i], node);
+    for (size_t i = 0; i < request->seat_request_count; i++) {
+        enum refusal refusal = pool_refusal(request, &request->seat_requests[i], node);
         worst = MAX(worst, refusal);
     }
     return worst;
@@ -313,10 +319,10 @@ static inline enum refusal node_refusal(const struct request *request, const str
 
 static inline bool place_devices(const struct query *query, const struct node *node, struct placement *out)
 {
-    out->grant_count = out->share_count = 0;
-    if (query->request->ask_count == 1)
+    out->container_share_count = out->share_count = 0;
+    if (query->request->container_count == 1)
         return place_one_container(query, node, out);
-    return !query->request->ask_count || place_containers(query, node, out);
+    return !query->request->container_count || place_containers(query, node, out);
 }
 
 bool placement_needs_holder(const struct placement *placement, const struct node *node)
@@ -375,21 +381,22 @@ bool fit_place(const struct query *query, const struct node *node, struct placem
 }
 
 /* Whether an empty node would have enough devices for the container. If none suits, the nearest miss says why. */
-static struct verdict explain_unsuited(const struct request *request, const struct ask *ask, const struct node *node)
+static struct verdict explain_unsuited(const struct request *request, const struct container_request *wanted,
+                                       const struct node *node)
 {
     static const enum refusal nearest_first[] = {REFUSAL_UNHEALTHY, REFUSAL_TOO_SMALL,     REFUSAL_MIN_MEMORY,
                                                  REFUSAL_ISOLATION, REFUSAL_TOO_FEW_CARDS, REFUSAL_MODEL};
     uint8_t counts[REFUSAL_COUNT] = {0};
     for (size_t i = 0; i < node->device_count; i++)
-        counts[device_refusal(request, ask, &node->devices[i])]++;
-    if (counts[REFUSAL_NONE] >= ask->cards)
+        counts[device_refusal(request, wanted, &node->devices[i])]++;
+    if (counts[REFUSAL_NONE] >= wanted->cards)
         return (struct verdict){REFUSAL_NONE, 0, 0};
     for (size_t i = 0; !counts[REFUSAL_NONE] && i < ARRAY_LEN(nearest_first); i++)
         if (counts[nearest_first[i]])
-            return (struct verdict){nearest_first[i], ask->cards, 0};
+            return (struct verdict){nearest_first[i], wanted->cards, 0};
     if (!node->device_count)
         return (struct verdict){REFUSAL_BAD_INVENTORY, 0, 0};
-    return (struct verdict){REFUSAL_TOO_FEW_CARDS, ask->cards, counts[REFUSAL_NONE]};
+    return (struct verdict){REFUSAL_TOO_FEW_CARDS, wanted->cards, counts[REFUSAL_NONE]};
 }
 
 static bool exceeds_host(const struct request *request, const struct inventory *inventory)
@@ -402,15 +409,15 @@ struct verdict fit_explain(const struct query *query, const struct node *node)
 {
     const struct request *request = query->request;
     struct verdict verdict = {.refusal = node->inventory ? node_refusal(request, node) : REFUSAL_UNKNOWN_NODE};
-    for (size_t i = 0; !verdict.refusal && i < request->ask_count; i++)
-        verdict = explain_unsuited(request, &request->asks[i], node);
+    for (size_t i = 0; !verdict.refusal && i < request->container_count; i++)
+        verdict = explain_unsuited(request, &request->containers[i], node);
     if (node->inventory && verdict.refusal <= REFUSAL_HOST_FULL && exceeds_host(request, node->inventory))
         verdict.refusal = REFUSAL_HOST_TOO_SMALL;
-    for (size_t i = 0; !verdict.refusal && i < request->ask_count; i++) {
-        const struct ask *ask = &request->asks[i];
-        size_t serving = count_serving(request, ask, node);
-        if (serving < ask->cards)
-            verdict = (struct verdict){serving ? REFUSAL_TOO_FEW_FREE_CARDS : REFUSAL_GPU_FULL, ask->cards, serving};
+    for (size_t i = 0; !verdict.refusal && i < request->container_count; i++) {
+        const struct container_request *wanted = &request->containers[i];
+        size_t serving = count_serving(request, wanted, node);
+        if (serving < wanted->cards)
+            verdict = (struct verdict){serving ? REFUSAL_TOO_FEW_FREE_CARDS : REFUSAL_GPU_FULL, wanted->cards, serving};
     }
     struct placement placement;
     if (!verdict.refusal)
@@ -421,9 +428,9 @@ struct verdict fit_explain(const struct query *query, const struct node *node)
 struct booking request_booking(const struct request *request)
 {
     struct booking booking = {.cpu_milli = request->cpu_milli, .memory_bytes = request->memory_bytes};
-    for (size_t i = 0; i < request->plugin_ask_count; i++)
-        *APPEND(booking.claims, booking.claim_count) =
-            (struct claim){.key = request->plugin_asks[i].resource_key, .seats = request->plugin_asks[i].seats};
+    for (size_t i = 0; i < request->seat_request_count; i++)
+        *APPEND(booking.items, booking.item_count) = (struct booking_item){
+            .key = request->seat_requests[i].resource_key, .seats = request->seat_requests[i].seats};
     for (size_t i = 0; i < MAX_EXTRAS && request->extras[i].key; i++)
         *APPEND(booking.extras, booking.extra_count) = request->extras[i];
     return booking;
@@ -434,10 +441,10 @@ struct booking fit_booking(const struct request *request, const struct node *nod
     struct booking booking = request_booking(request);
     for (size_t i = 0; i < placement->share_count; i++) {
         const struct device *device = &node->devices[placement->shares[i].device];
-        *APPEND(booking.claims, booking.claim_count) = (struct claim){
+        *APPEND(booking.items, booking.item_count) = (struct booking_item){
             .key = node->unit_keys[device->unit],
             .card_key = key_of(node->inventory->cards[node_card(node, device)].uuid),
-            .load = placement->shares[i].load,
+            .amount = placement->shares[i].amount,
         };
     }
     return booking;

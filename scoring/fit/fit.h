@@ -2,17 +2,11 @@
 #pragma once
 #include "scoring/policy/policy.h"
 
-/* The whole pod's part of one device. */
-struct share {
-    struct load load;
-    uint8_t device;
-};
-
 /* Empty for a pod that takes none of gpupack's own devices. */
 struct placement {
-    size_t grant_count, share_count;
-    struct grant grants[MAX_GRANTS];
-    struct share shares[MAX_GRANTS];
+    size_t container_share_count, share_count;
+    struct share container_shares[MAX_SHARES];
+    struct share shares[MAX_SHARES]; /* the whole pod's, one for each device */
 };
 
 /* Finds the devices that the policy likes best. On false, *out means nothing. */
@@ -22,7 +16,7 @@ bool fit_place(const struct query *query, const struct node *node, struct placem
 bool placement_needs_holder(const struct placement *placement, const struct node *node);
 
 /* Whether the request's first ask may use this kind of device. If it is one of gpupack's own, sets what it takes. */
-bool fit_kind(const struct request *request, const struct kind *kind, struct load *load);
+bool fit_kind(const struct request *request, const struct kind *kind, struct amount *amount);
 
 struct verdict {
     uint8_t refusal;

@@ -155,34 +155,34 @@ static void add_tenant(struct node *node, uint64_t owner_key, int card)
         *APPEND(node->tenants, node->tenant_count) = (struct tenant){owner_key, card};
 }
 
-static void book_device(struct node *node, const struct claim *claim, const struct booking *booking)
+static void book_device(struct node *node, const struct booking_item *item, const struct booking *booking)
 {
     node->has_own_pods = true;
     for (size_t i = 0; i < node->device_count; i++) {
         struct device *device = &node->devices[i];
-        if (node->unit_keys[device->unit] == claim->key) {
+        if (node->unit_keys[device->unit] == item->key) {
             if (!device->loan && device->state == DEVICE_WITHHELD)
                 device_empty(device);
             device->loan |= !node->lends ? 0 : booking->tentative ? LOAN_HOPED : LOAN_SHARED;
-            *device = device_after(*device, claim->load);
+            *device = device_after(*device, item->amount);
             add_tenant(node, booking->owner_key, node_card(node, device));
             return;
         }
     }
     /* The device is gone. If its card is still here in another MIG layout, the pod may be on any part of it. */
     for (size_t i = 0; i < node->device_count; i++)
-        if (key_of(node->inventory->cards[node_card(node, &node->devices[i])].uuid) == claim->card_key)
+        if (key_of(node->inventory->cards[node_card(node, &node->devices[i])].uuid) == item->card_key)
             device_close(&node->devices[i]);
 }
 
-static void book_seats(struct node *node, const struct claim *claim)
+static void book_seats(struct node *node, const struct booking_item *item)
 {
     node->has_plugin_pods = true;
-    struct pool *pool = (struct pool *)node_pool(node, claim->key);
+    struct pool *pool = (struct pool *)node_pool(node, item->key);
     if (pool)
-        pool->used = MIN((int64_t)pool->used + claim->seats, INT32_MAX);
+        pool->used = MIN((int64_t)pool->used + item->seats, INT32_MAX);
     if (node_lends_from(node, pool))
-        node->lender_seats += claim->seats;
+        node->lender_seats += item->seats;
 }
 
 static void book_host(int64_t *free_amount, int64_t amount)
@@ -203,21 +203,21 @@ void node_book(struct node *node, const struct booking *booking)
     }
     node->has_unreadable_pod |= booking->unreadable;
     add_tenant(node, booking->owner_key, TENANT_OF_NODE);
-    for (size_t i = 0; i < booking->claim_count; i++) {
-        if (booking->claims[i].seats)
-            book_seats(node, &booking->claims[i]);
+    for (size_t i = 0; i < booking->item_count; i++) {
+        if (booking->items[i].seats)
+            book_seats(node, &booking->items[i]);
         else
-            book_device(node, &booking->claims[i], booking);
+            book_device(node, &booking->items[i], booking);
     }
     if (node->lends && booking->holder_key)
         loans_add_holder(node, booking);
-    if (node->lends && booking->claim_count)
+    if (node->lends && booking->item_count)
         loans_balance(node);
 }
 
 void booking_free(struct booking *booking)
 {
-    free(booking->claims);
+    free(booking->items);
     free(booking->extras);
     *booking = (struct booking){0};
 }

@@ -65,10 +65,10 @@ struct catalog {
 };
 
 /* What a pod holds of one of gpupack's devices or, if seats is above zero, of a plugin resource. */
-struct claim {
+struct booking_item {
     uint64_t key;      /* of the device's UUID, or of the resource's name */
     uint64_t card_key; /* of the card's UUID */
-    struct load load;
+    struct amount amount;
     int32_t seats;
 };
 
@@ -81,8 +81,8 @@ struct booking {
     bool closing;        /* a holder whose card takes no more pods, and will be given back */
     bool recalled;       /* a holder whose card takes none for now, since a waiting pod needs its seat */
     uint64_t holder_key; /* set for a holder: as in struct holding */
-    uint16_t claim_count, extra_count;
-    struct claim *claims;
+    uint16_t item_count, extra_count;
+    struct booking_item *items;
     struct extra *extras;
 };
 
@@ -90,7 +90,7 @@ void booking_free(struct booking *booking);
 
 static inline bool booking_has_device(const struct booking *booking)
 {
-    return booking->claim_count || booking->extra_count;
+    return booking->item_count || booking->extra_count;
 }
 
 /* A pod of some owner on the node, or on one of its cards. */
@@ -195,10 +195,10 @@ static inline void device_empty(struct device *device)
 }
 
 /* The device once a pod has taken `load` of it. */
-static inline struct device device_after(struct device device, struct load load)
+static inline struct device device_after(struct device device, struct amount amount)
 {
     device.state = MAX(device.state, DEVICE_USED);
-    device.free_mib = device.slice ? 0 : MAX(device.free_mib - load.memory_mib, 0);
-    device.free_compute = device.slice ? 0 : MAX(device.free_compute - load.compute, 0);
+    device.free_mib = device.slice ? 0 : MAX(device.free_mib - amount.memory_mib, 0);
+    device.free_compute = device.slice ? 0 : MAX(device.free_compute - amount.compute, 0);
     return device;
 }

@@ -13,20 +13,20 @@ int32_t overuse_used_mib(const struct inventory *inventory, uint64_t pod_key, in
     return 0;
 }
 
-bool overuse_exceeds(const struct node *node, uint64_t pod_key, const struct claim *claim)
+bool overuse_exceeds(const struct node *node, uint64_t pod_key, const struct booking_item *item)
 {
-    int unit = claim->seats ? -1 : node_unit(node, claim->key);
-    if (unit < 0 || node->inventory->units[unit].profile[0] || claim->load.compute == FULL_COMPUTE)
+    int unit = item->seats ? -1 : node_unit(node, item->key);
+    if (unit < 0 || node->inventory->units[unit].profile[0] || item->amount.compute == FULL_COMPUTE)
         return false;
-    int64_t booked_mib = claim->load.memory_mib;
+    int64_t booked_mib = item->amount.memory_mib;
     return overuse_used_mib(node->inventory, pod_key, unit) - booked_mib >
            MAX(ALLOWANCE_MIB, booked_mib * ALLOWANCE_PERCENT / 100);
 }
 
-const struct claim *overuse_find(const struct node *node, uint64_t pod_key, const struct booking *booking)
+const struct booking_item *overuse_find(const struct node *node, uint64_t pod_key, const struct booking *booking)
 {
-    for (size_t i = 0; i < booking->claim_count; i++)
-        if (overuse_exceeds(node, pod_key, &booking->claims[i]))
-            return &booking->claims[i];
+    for (size_t i = 0; i < booking->item_count; i++)
+        if (overuse_exceeds(node, pod_key, &booking->items[i]))
+            return &booking->items[i];
     return NULL;
 }

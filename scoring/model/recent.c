@@ -1,24 +1,24 @@
 #include "scoring/model/recent.h"
 
-void recent_asks_add(struct recent_asks *recent, const struct request *request)
+void recent_requests_add(struct recent_requests *recent, const struct request *request)
 {
-    for (size_t i = 0; i < request->ask_count; i++)
-        recent->loads[recent->total++ % ARRAY_LEN(recent->loads)] = request->asks[i].each;
+    for (size_t i = 0; i < request->container_count; i++)
+        recent->amounts[recent->total++ % ARRAY_LEN(recent->amounts)] = request->containers[i].each;
 }
 
-struct least_ask recent_asks_least(const struct recent_asks *recent)
+struct least_request recent_requests_least(const struct recent_requests *recent)
 {
-    struct least_ask least = {0};
-    for (size_t i = 0; i < MIN(recent->total, ARRAY_LEN(recent->loads)); i++) {
-        struct load load = recent->loads[i];
-        int32_t *known = load.memory_mib ? &least.memory_mib : &least.compute;
-        int32_t amount = load.memory_mib ? load.memory_mib : load.compute;
-        *known = *known ? MIN(*known, amount) : amount;
+    struct least_request least = {0};
+    for (size_t i = 0; i < MIN(recent->total, ARRAY_LEN(recent->amounts)); i++) {
+        struct amount amount = recent->amounts[i];
+        int32_t *known = amount.memory_mib ? &least.memory_mib : &least.compute;
+        int32_t size = amount.memory_mib ? amount.memory_mib : amount.compute;
+        *known = *known ? MIN(*known, size) : size;
     }
     return least;
 }
 
-bool least_ask_exceeds(struct least_ask least, struct load room, int32_t card_mib)
+bool least_request_exceeds(struct least_request least, struct amount room, int32_t card_mib)
 {
     if (least.memory_mib && least.memory_mib <= room.memory_mib)
         return false;

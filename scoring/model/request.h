@@ -3,10 +3,10 @@
 #include "scoring/model/models.h"
 
 enum {
-    MAX_ASKS = 16,
-    MAX_PLUGIN_ASKS = 8,
+    MAX_CONTAINERS = 16,
+    MAX_SEAT_REQUESTS = 8,
     MAX_EXTRAS = 8,
-    MAX_GRANTS = 128,
+    MAX_SHARES = 128,
 };
 
 enum isolation {
@@ -27,20 +27,20 @@ enum phase {
 };
 
 /* An amount of one device. */
-struct load {
+struct amount {
     int32_t memory_mib;
     int32_t compute;
 };
 
 /* One container's need for gpupack's own devices. */
-struct ask {
-    struct load each; /* on each card; memory is 0 if only compute was written */
+struct container_request {
+    struct amount each; /* on each card; memory is 0 if only compute was written */
     uint16_t cards;
     uint16_t phase;
 };
 
 /* The whole pod's need for one plugin resource. */
-struct plugin_ask {
+struct seat_request {
     uint64_t resource_key;
     int32_t seats;
     int32_t most_in_one_container;
@@ -53,15 +53,15 @@ struct request {
     int32_t min_memory_mib;
     uint8_t isolation;
     uint8_t tolerates;
-    uint8_t ask_count, plugin_ask_count; /* at most one is above zero in a pod that gpupack places */
-    struct ask asks[MAX_ASKS];           /* in the order of their containers */
-    struct plugin_ask plugin_asks[MAX_PLUGIN_ASKS];
+    uint8_t container_count, seat_request_count;         /* at most one is above zero in a pod that gpupack places */
+    struct container_request containers[MAX_CONTAINERS]; /* in the order of their containers */
+    struct seat_request seat_requests[MAX_SEAT_REQUESTS];
     struct extra extras[MAX_EXTRAS]; /* up to the first with no key */
 };
 
 static inline bool request_wants_gpu(const struct request *request)
 {
-    return request->ask_count || request->plugin_ask_count;
+    return request->container_count || request->seat_request_count;
 }
 
 /* Whether it asks for anything that gpupack counts and kube-scheduler does not. */
@@ -70,11 +70,11 @@ static inline bool request_wants_device(const struct request *request)
     return request_wants_gpu(request) || request->extras[0].key;
 }
 
-/* One container's part of one device. */
-struct grant {
-    struct load load;
-    uint8_t ask;
+/* A container's part of one device, or a whole pod's. */
+struct share {
+    struct amount amount;
     uint8_t device;
+    uint8_t container; /* position in request.containers; unused for a whole pod */
 };
 
 /* Adds up amounts as Kubernetes does. Feed it containers in order, init containers first. */
@@ -94,5 +94,5 @@ static inline void peak_add(struct peak *peak, enum phase phase, int64_t amount)
 
 /* The most that the pod uses of one device at any time. A container that has the card to itself counts as using
  * at least whole_card_mib. */
-struct load grants_peak(const struct request *request, const struct grant *grants, size_t count, uint8_t device,
-                        int32_t whole_card_mib);
+struct amount shares_peak(const struct request *request, const struct share *container_shares, size_t count,
+                          uint8_t device, int32_t whole_card_mib);

@@ -25,13 +25,13 @@ static float free_cards(const struct node *node)
 
 /* In GiB. A pod that has a device to itself gets the smallest that serves. */
 static float best_fit_device_cost(const struct query *query, const struct node *node, const struct device *device,
-                                  struct load load)
+                                  struct amount amount)
 {
     (void)query, (void)node;
-    struct device after = device_after(*device, load);
+    struct device after = device_after(*device, amount);
     float left_mib = free_share(&after) * device->memory_mib;
-    if (device->slice || load.compute == FULL_COMPUTE)
-        left_mib = device->memory_mib - (device->slice ? load.memory_mib : 0);
+    if (device->slice || amount.compute == FULL_COMPUTE)
+        left_mib = device->memory_mib - (device->slice ? amount.memory_mib : 0);
     return left_mib / 1024;
 }
 
@@ -40,7 +40,7 @@ static float shares_cost(const struct query *query, const struct node *node, con
     float cost = 0;
     for (size_t i = 0; i < placement->share_count; i++) {
         const struct share *share = &placement->shares[i];
-        cost += query->policy->device_cost(query, node, &node->devices[share->device], share->load);
+        cost += query->policy->device_cost(query, node, &node->devices[share->device], share->amount);
     }
     return cost;
 }
@@ -68,9 +68,9 @@ static int siblings(const struct query *query, const struct node *node, int card
 }
 
 static float spread_device_cost(const struct query *query, const struct node *node, const struct device *device,
-                                struct load load)
+                                struct amount amount)
 {
-    (void)load;
+    (void)amount;
     return (query->owner_key ? 2 * siblings(query, node, node_card(node, device)) : 0) + 1 - free_share(device);
 }
 

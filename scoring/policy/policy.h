@@ -22,7 +22,7 @@ struct policy {
     bool reads_tenants;
     /* Chooses among a node's devices. */
     float (*device_cost)(const struct query *query, const struct node *node, const struct device *device,
-                         struct load load);
+                         struct amount amount);
     /* Chooses among nodes. */
     float (*node_cost)(const struct query *query, const struct node *node, const struct digest *digest,
                        const struct placement *placement);

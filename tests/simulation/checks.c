@@ -5,13 +5,13 @@
 static void check_device_not_overbooked(const struct model_node *node, int index)
 {
     const struct device_shape *device = &node->shape->devices[index];
-    struct amount total = {0};
+    struct model_amount total = {0};
     int users = 0;
     bool for_one = device->profile;
     FOR_EACH_POD (pod) {
         if (pod->node != node || !is_live(pod))
             continue;
-        struct amount amount = amount_on(pod->shape, pod->devices, index);
+        struct model_amount amount = amount_on(pod->shape, pod->devices, index);
         total.memory_mib += amount.memory_mib;
         total.compute += amount.compute;
         users += amount.memory_mib > 0;
@@ -34,7 +34,7 @@ static void check_seats_not_overbooked(const struct model_node *node)
 void check_binding(const struct model_pod *pod, const struct evidence_age *evidence)
 {
     const struct model_node *node = pod->node;
-    for (int at = 0; at < MAX_CONTAINERS; at++)
+    for (int at = 0; at < MODEL_CONTAINERS; at++)
         EXPECT(__builtin_popcount(pod->devices[at]) == pod->shape->containers[at].cards,
                "%s is bound with the wrong number of cards", pod->uid);
     check_seats_not_overbooked(node);

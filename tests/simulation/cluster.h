@@ -12,7 +12,7 @@
 enum {
     MAX_NODES = 7,
     NODE_DEVICES = 3,
-    MAX_CONTAINERS = 2,
+    MODEL_CONTAINERS = 2,
     MAX_ALLOWANCE = 8, /* no node takes more pods than this, by its CPU */
     NODE_CPUS = 7,
     BUDGETS = 2,
@@ -28,7 +28,7 @@ struct container_shape {
 };
 
 struct pod_shape {
-    struct container_shape containers[MAX_CONTAINERS + 1];
+    struct container_shape containers[MODEL_CONTAINERS + 1];
     int seats; /* of nvidia.com/gpu */
     bool spreads, isolated;
 };
@@ -59,7 +59,7 @@ struct model_pod {
 
     struct model_node *node;
     bool recorded;                      /* gpupack bound it */
-    device_set devices[MAX_CONTAINERS]; /* by that record */
+    device_set devices[MODEL_CONTAINERS]; /* by that record */
     device_set given;                   /* by the kubelet */
     bool admitted, running, terminating, finished;
     long bound_at, given_at;
@@ -146,11 +146,11 @@ struct pod_set {
 void pod_set_add(struct pod_set *set, struct model_pod *pod);
 bool pod_set_has(const struct pod_set *set, const struct model_pod *pod);
 
-struct amount {
+struct model_amount {
     int memory_mib, compute;
 };
 /* What a pod takes of one device, given the devices of each of its containers. */
-struct amount amount_on(const struct pod_shape *shape, const device_set *devices, int device);
+struct model_amount amount_on(const struct pod_shape *shape, const device_set *devices, int device);
 
 bool selects(const struct model_pod *pod, const struct model_node *node, long since);
 /* Whether the pod would run there once the `leaving` and those that are terminating have gone. Whatever has changed

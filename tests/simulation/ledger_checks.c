@@ -9,22 +9,22 @@ struct entries {
     const struct entry *at[128];
 };
 
-static struct claim claimed(const struct entry *entry, uint64_t key)
+static struct booking_item claimed(const struct entry *entry, uint64_t key)
 {
-    for (size_t i = 0; i < entry->booking.claim_count; i++)
-        if (entry->booking.claims[i].key == key)
-            return entry->booking.claims[i];
-    return (struct claim){0};
+    for (size_t i = 0; i < entry->booking.item_count; i++)
+        if (entry->booking.items[i].key == key)
+            return entry->booking.items[i];
+    return (struct booking_item){0};
 }
 
-static struct claim claimed_by_all(const struct entries *entries, uint64_t key)
+static struct booking_item claimed_by_all(const struct entries *entries, uint64_t key)
 {
-    struct claim total = {0};
+    struct booking_item total = {0};
     for (size_t i = 0; i < entries->count; i++) {
-        struct claim claim = claimed(entries->at[i], key);
-        total.load.memory_mib += claim.load.memory_mib;
-        total.load.compute += claim.load.compute;
-        total.seats += claim.seats;
+        struct booking_item item = claimed(entries->at[i], key);
+        total.amount.memory_mib += item.amount.memory_mib;
+        total.amount.compute += item.amount.compute;
+        total.seats += item.seats;
     }
     return total;
 }
@@ -32,12 +32,12 @@ static struct claim claimed_by_all(const struct entries *entries, uint64_t key)
 static void recount_node(const struct node *node, const struct entries *residents)
 {
     for (const struct device *device = node->devices; device < node->devices + node->device_count; device++) {
-        struct load load = claimed_by_all(residents, node->unit_keys[device->unit]).load;
-        bool full = device->state >= DEVICE_WITHHELD || (device->slice && load.memory_mib);
-        EXPECT(device->free_mib == (full ? 0 : MAX(device->memory_mib - load.memory_mib, 0)) &&
-                   device->free_compute == (full ? 0 : MAX(device->compute - load.compute, 0)),
+        struct amount amount = claimed_by_all(residents, node->unit_keys[device->unit]).amount;
+        bool full = device->state >= DEVICE_WITHHELD || (device->slice && amount.memory_mib);
+        EXPECT(device->free_mib == (full ? 0 : MAX(device->memory_mib - amount.memory_mib, 0)) &&
+                   device->free_compute == (full ? 0 : MAX(device->compute - amount.compute, 0)),
                "%s miscounts a device: it shows %d MiB free, and its pods take %d", node->name, device->free_mib,
-               load.memory_mib);
+               amount.memory_mib);
     }
     for (const struct pool *pool = node->pools; pool < node->pools + node->pool_count; pool++)
         EXPECT((node->lends ? node->lender_seats : pool->used) == claimed_by_all(residents, pool->resource_key).seats,
@@ -112,8 +112,8 @@ static int check_bound_pod(const struct ledger *ledger, const struct model_pod *
         return error_set(err, "%s has the wrong seats", pod->uid);
     FOR_EACH_DEVICE (i, pod->node) {
         const struct device_shape *device = &pod->node->shape->devices[i];
-        struct load booked = claimed(entry, key_of(device->uuid)).load;
-        struct amount asked = amount_on(pod->shape, pod->devices, i);
+        struct amount booked = claimed(entry, key_of(device->uuid)).amount;
+        struct model_amount asked = amount_on(pod->shape, pod->devices, i);
         bool gets_all = asked.memory_mib && (device->profile || asked.compute == FULL_COMPUTE);
         if (gets_all ? booked.memory_mib < asked.memory_mib
                      : booked.memory_mib != asked.memory_mib || booked.compute != asked.compute)

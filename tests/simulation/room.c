@@ -3,7 +3,7 @@
 
 struct room {
     const struct node_shape *node;
-    struct amount free[NODE_DEVICES];
+    struct model_amount free[NODE_DEVICES];
     device_set usable, used;
     int seats, cpus;
 };
@@ -23,22 +23,22 @@ bool pod_set_has(const struct pod_set *set, const struct model_pod *pod)
 }
 
 /* An init container runs alone, and then the rest together. */
-struct amount amount_on(const struct pod_shape *shape, const device_set *devices, int device)
+struct model_amount amount_on(const struct pod_shape *shape, const device_set *devices, int device)
 {
-    struct amount init = {0}, apps = {0};
+    struct model_amount init = {0}, apps = {0};
     for (int at = 0; shape->containers[at].cards; at++) {
-        struct amount *amount = shape->containers[at].init ? &init : &apps;
+        struct model_amount *amount = shape->containers[at].init ? &init : &apps;
         amount->memory_mib += (int)(devices[at] >> device & 1) * shape->containers[at].memory_mib;
         amount->compute += (int)(devices[at] >> device & 1) * shape->containers[at].compute;
     }
-    return (struct amount){MAX(init.memory_mib, apps.memory_mib), MAX(init.compute, apps.compute)};
+    return (struct model_amount){MAX(init.memory_mib, apps.memory_mib), MAX(init.compute, apps.compute)};
 }
 
 static bool placement_fits(const struct room *room, const struct pod_shape *shape, const device_set *devices)
 {
     device_set all = devices[0] | devices[1];
     for (int i = 0; i < NODE_DEVICES; i++) {
-        struct amount asked = amount_on(shape, devices, i), free = room->free[i];
+        struct model_amount asked = amount_on(shape, devices, i), free = room->free[i];
         bool slice = room->node->devices[i].profile, alone = slice || asked.compute == 100;
         bool suits = slice ? shape->containers[0].cards == 1 : !shape->isolated;
         if (all >> i & 1 && (!suits || (alone && room->used >> i & 1) || asked.memory_mib > free.memory_mib ||
@@ -86,7 +86,7 @@ bool could_run(const struct model_pod *pod, const struct model_node *node, const
 {
     struct room room = {.node = node->shape, .seats = node->shape->seats, .cpus = NODE_CPUS};
     FOR_EACH_DEVICE (i, node) {
-        room.free[i] = (struct amount){node->shape->devices[i].memory_mib, node->shape->devices[i].compute};
+        room.free[i] = (struct model_amount){node->shape->devices[i].memory_mib, node->shape->devices[i].compute};
         room.usable |= (node->usable_until[i] > evidence->nodes) << i;
     }
     FOR_EACH_POD (other) {
@@ -103,7 +103,7 @@ bool could_run(const struct model_pod *pod, const struct model_node *node, const
         room.seats -= __builtin_popcount(devices_of(other) & ~room.used);
         room.used |= devices_of(other);
         FOR_EACH_DEVICE (i, node) {
-            struct amount amount = amount_on(other->shape, other->devices, i);
+            struct model_amount amount = amount_on(other->shape, other->devices, i);
             room.free[i].memory_mib -= amount.memory_mib;
             room.free[i].compute -= amount.compute;
         }

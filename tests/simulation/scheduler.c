@@ -115,7 +115,7 @@ static bool has_cpu(int host, const struct model_pod *pod, const struct model_no
     return !pod->cpus || cpus <= NODE_CPUS;
 }
 
-static json_t *ask(struct cycle *cycle, const char *verb, json_t *names)
+static json_t *wanted(struct cycle *cycle, const char *verb, json_t *names)
 {
     return replica_post(cycle->host, verb,
                         json_pack("{s:O, s:n, s:O}", "Pod", cycle->tree, "Nodes", "NodeNames", names), NULL);
@@ -125,7 +125,7 @@ static json_t *ask(struct cycle *cycle, const char *verb, json_t *names)
 static struct model_node *choose(struct cycle *cycle, json_t *passed)
 {
     const char *name = json_string_value(json_array_get(passed, random_below(json_array_size(passed))));
-    json_auto_t *scores = json_array_size(passed) > 1 ? ask(cycle, "/prioritize", passed) : NULL;
+    json_auto_t *scores = json_array_size(passed) > 1 ? wanted(cycle, "/prioritize", passed) : NULL;
     json_int_t best = random_below(6) ? 0 : INT_MAX;
     for (size_t i = 0; i < json_array_size(scores); i++) {
         json_int_t score = json_integer_value(tree_get(json_array_get(scores, i), "Score"));
@@ -151,7 +151,7 @@ static void filter(struct cycle *cycle, const struct model_node *only)
     cycle->message = cycle->resolvable = cycle->short_of_cpu;
     if (!json_array_size(names))
         return;
-    json_auto_t *reply = ask(cycle, "/filter", names);
+    json_auto_t *reply = wanted(cycle, "/filter", names);
     cycle->failed = !reply || *tree_text(reply, "Error");
     json_t *passed = tree_get(reply, "NodeNames");
     cycle->extender_refused |= json_array_size(passed) < json_array_size(names);

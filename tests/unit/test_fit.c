@@ -11,12 +11,12 @@ static int below(int limit)
     return nrand48(seed) % limit;
 }
 
-static struct request random_request(int most_asks)
+static struct request random_request(int most_containers)
 {
-    struct request request = {.ask_count = 1 + below(most_asks), .cpu_milli = 500 * below(4)};
+    struct request request = {.container_count = 1 + below(most_containers), .cpu_milli = 500 * below(4)};
     memset(&request.models, 0xff, sizeof request.models);
-    for (int i = 0, early = below(request.ask_count + 1); i < request.ask_count; i++)
-        request.asks[i] = (struct ask){
+    for (int i = 0, early = below(request.container_count + 1); i < request.container_count; i++)
+        request.containers[i] = (struct container_request){
             .each = {100 * (1 + below(7)), below(2) ? 0 : 20 * (1 + below(5))},
             .cards = below(4) ? 1 : 2,
             .phase = i < early ? PHASE_SIDECAR + below(2) : PHASE_APP,
@@ -29,15 +29,15 @@ static bool layout_is_legal(const struct request *request, const struct node *no
 {
     for (int device = 0; device < node->device_count; device++) {
         const struct device *room = &node->devices[device];
-        for (int moment = 0; moment < request->ask_count; moment++) {
+        for (int moment = 0; moment < request->container_count; moment++) {
             int memory = 0, compute = 0, users = 0;
             bool alone = false;
             for (int i = 0; i <= moment; i++) {
-                if (!(masks[i] >> device & 1) || (i < moment && request->asks[i].phase == PHASE_INIT))
+                if (!(masks[i] >> device & 1) || (i < moment && request->containers[i].phase == PHASE_INIT))
                     continue;
-                memory += request->asks[i].each.memory_mib;
-                compute += request->asks[i].each.compute;
-                alone |= request->asks[i].each.compute == 100;
+                memory += request->containers[i].each.memory_mib;
+                compute += request->containers[i].each.compute;
+                alone |= request->containers[i].each.compute == 100;
                 users++;
             }
             if (users && (memory > room->free_mib || compute > room->free_compute || !room->free_compute ||
@@ -48,12 +48,13 @@ static bool layout_is_legal(const struct request *request, const struct node *no
     return true;
 }
 
-static bool any_layout(const struct request *request, const struct node *node, int *masks, int ask)
+static bool any_layout(const struct request *request, const struct node *node, int *masks, int wanted)
 {
-    if (ask == request->ask_count)
+    if (wanted == request->container_count)
         return layout_is_legal(request, node, masks);
-    for (masks[ask] = 1; masks[ask] < 1 << node->device_count; masks[ask]++)
-        if (__builtin_popcount(masks[ask]) == request->asks[ask].cards && any_layout(request, node, masks, ask + 1))
+    for (masks[wanted] = 1; masks[wanted] < 1 << node->device_count; masks[wanted]++)
+        if (__builtin_popcount(masks[wanted]) == request->containers[wanted].cards &&
+            any_layout(request, node, masks, wanted + 1))
             return true;
     return false;
 }
@@ -67,17 +68,17 @@ TEST(a_pod_is_placed_exactly_when_some_legal_layout_exists)
         for (int i = 0; i < node.device_count; i++) {
             devices[i] = (struct device){1000, 1000, 100, 100, .unit = i};
             if (below(2))
-                devices[i] = device_after(devices[i], (struct load){100 * (1 + below(6)), 20 * below(6)});
+                devices[i] = device_after(devices[i], (struct amount){100 * (1 + below(6)), 20 * below(6)});
         }
         struct request request = random_request(4);
         struct query query = {.policy = below(2) ? &policy_best_fit : &policy_spread, .request = &request};
         struct placement placement;
         int masks[4] = {0};
         bool fits = fit_place(&query, &node, &placement);
-        for (size_t i = 0; fits && i < placement.grant_count; i++)
-            masks[placement.grants[i].ask] |= 1 << placement.grants[i].device;
-        for (int i = 0; fits && i < request.ask_count; i++)
-            assert_int_equal(__builtin_popcount(masks[i]), request.asks[i].cards);
+        for (size_t i = 0; fits && i < placement.container_share_count; i++)
+            masks[placement.container_shares[i].container] |= 1 << placement.container_shares[i].device;
+        for (int i = 0; fits && i < request.container_count; i++)
+            assert_int_equal(__builtin_popcount(masks[i]), request.containers[i].cards);
         assert_true(fits ? layout_is_legal(&request, &node, masks) : !any_layout(&request, &node, masks, 0));
         placed += fits;
     }

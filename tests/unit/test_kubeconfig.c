@@ -32,7 +32,7 @@ static void write_file(const char *path, const char *text)
     fclose(file);
 }
 
-static int load(const char *text)
+static int amount(const char *text)
 {
     kube_config_free(&config);
     write_file("kube/config", text);
@@ -72,14 +72,14 @@ static const struct row {
 static void test_refused(void **state)
 {
     const struct row *row = *state;
-    assert_int_equal(load(row->text), -1);
+    assert_int_equal(amount(row->text), -1);
     assert_contains(err.text, row->cause);
 }
 
 TEST(paths_are_relative_to_the_file_and_data_wins)
 {
-    assert_int_equal(load(KUBECONFIG(SERVER ", certificate-authority: gone, certificate-authority-data: " PEM_BASE64,
-                                     "tokenFile: token, client-certificate: ca.crt, client-key-data: " PEM_BASE64)),
+    assert_int_equal(amount(KUBECONFIG(SERVER ", certificate-authority: gone, certificate-authority-data: " PEM_BASE64,
+                                       "tokenFile: token, client-certificate: ca.crt, client-key-data: " PEM_BASE64)),
                      0);
     assert_string_equal(config.authority.text, PEM);
     assert_null(config.authority.path);
@@ -89,30 +89,30 @@ TEST(paths_are_relative_to_the_file_and_data_wins)
 
 TEST(tls_server_name_goes_in_the_url)
 {
-    assert_int_equal(load(KUBECONFIG("server: 'https://[2001:db8::1]/prefix/', tls-server-name: api.test", "")), 0);
+    assert_int_equal(amount(KUBECONFIG("server: 'https://[2001:db8::1]/prefix/', tls-server-name: api.test", "")), 0);
     assert_string_equal(config.url, "https://api.test/prefix");
     assert_string_equal(config.real_host, "[2001:db8::1]:443");
 }
 
 TEST(only_a_remote_server_follows_the_environments_proxy)
 {
-    assert_int_equal(load(KUBECONFIG(SERVER, "")), 0);
+    assert_int_equal(amount(KUBECONFIG(SERVER, "")), 0);
     assert_null(config.proxy_url);
-    assert_int_equal(load(KUBECONFIG("server: 'https://127.0.0.1:6443'", "")), 0);
+    assert_int_equal(amount(KUBECONFIG("server: 'https://127.0.0.1:6443'", "")), 0);
     assert_string_equal(config.proxy_url, "");
 }
 
 TEST(plain_http_gets_no_credentials)
 {
-    assert_int_equal(load(KUBECONFIG("server: 'http://api.test'", "token: secret")), 0);
+    assert_int_equal(amount(KUBECONFIG("server: 'http://api.test'", "token: secret")), 0);
     assert_null(config.token);
 }
 
 TEST(plugin_is_told_of_the_cluster)
 {
-    assert_int_equal(load(KUBECONFIG(SERVER ", certificate-authority: ca.crt, extensions: "
-                                            "[{name: client.authentication.k8s.io/exec, extension: {a: 1}}]",
-                                     EXEC "command: bin/login, args: [--port, 80], provideClusterInfo: true}")),
+    assert_int_equal(amount(KUBECONFIG(SERVER ", certificate-authority: ca.crt, extensions: "
+                                              "[{name: client.authentication.k8s.io/exec, extension: {a: 1}}]",
+                                       EXEC "command: bin/login, args: [--port, 80], provideClusterInfo: true}")),
                      0);
     AUTO_BUFFER arguments = {0};
     tree_write(config.plugin.arguments, &arguments);

@@ -10,10 +10,10 @@ enum {
 static size_t devices_weighed;
 
 static float counted_cost(const struct query *query, const struct node *node, const struct device *device,
-                          struct load load)
+                          struct amount amount)
 {
     devices_weighed++;
-    return policy_best_fit.device_cost(query, node, device, load);
+    return policy_best_fit.device_cost(query, node, device, amount);
 }
 
 static void add_pods_without_gpus(struct ledger *ledger, int count)

@@ -17,7 +17,7 @@ struct item {
 
 static int rows_of(const struct use *use, float rows_per_mib)
 {
-    return MAX((int)ceilf(use->load.memory_mib * rows_per_mib - FILL_SLACK), 1);
+    return MAX((int)ceilf(use->amount.memory_mib * rows_per_mib - FILL_SLACK), 1);
 }
 
 static float rounding_loss(const struct uses *uses, float rows_per_mib)
@@ -25,8 +25,8 @@ static float rounding_loss(const struct uses *uses, float rows_per_mib)
     float loss = 0;
     for (size_t i = 0; i < uses->count; i++) {
         const struct use *use = &uses->each[i];
-        if (use->load.compute < FULL_COMPUTE)
-            loss += use->shape->weight * (rows_of(use, rows_per_mib) / rows_per_mib - use->load.memory_mib);
+        if (use->amount.compute < FULL_COMPUTE)
+            loss += use->shape->weight * (rows_of(use, rows_per_mib) / rows_per_mib - use->amount.memory_mib);
     }
     return loss;
 }
@@ -48,9 +48,9 @@ static size_t list_items(const struct uses *uses, float rows_per_mib, struct ite
     for (size_t i = 0; i < uses->count; i++) {
         const struct use *use = &uses->each[i];
         total += use->shape->weight;
-        if (use->load.compute == FULL_COMPUTE)
+        if (use->amount.compute == FULL_COMPUTE)
             continue;
-        struct item item = {rows_of(use, rows_per_mib), use->load.compute, use->size, 0};
+        struct item item = {rows_of(use, rows_per_mib), use->amount.compute, use->size, 0};
         size_t at = 0;
         while (at < count && (items[at].rows != item.rows || items[at].compute != item.compute))
             at++;
@@ -70,8 +70,8 @@ static int item_level(const struct item *item, float levels_per_row)
 
 /* Small pods ride free where the leftovers that only they could use far outrun their demand. Room kept for them
  * would then be room wasted, so filling it earns little. */
-static void discount_gluts(struct item *items, size_t count, const struct uses *uses, const float *leftovers,
-                           float levels_per_row)
+static void discount_surpluses(struct item *items, size_t count, const struct uses *uses, const float *leftovers,
+                               float levels_per_row)
 {
     float demand[LEVELS] = {0}, pods = 0, cards = 0;
     for (size_t i = 0; i < uses->count; i++) {
@@ -83,12 +83,12 @@ static void discount_gluts(struct item *items, size_t count, const struct uses *
     for (int level = 1; level < LEVELS; level++)
         demand[level] += demand[level - 1];
     for (size_t i = 0; i < count; i++) {
-        float room = 0, glut = 0;
+        float room = 0, surplus = 0;
         for (int level = item_level(&items[i], levels_per_row); level <= FULL_COMPUTE; level++) {
             room += leftovers[level];
-            glut = MAX(glut, room / demand[level]);
+            surplus = MAX(surplus, room / demand[level]);
         }
-        items[i].size /= 1 + GLUT_DISCOUNT * glut * glut;
+        items[i].size /= 1 + SURPLUS_DISCOUNT * surplus * surplus;
     }
 }
 
@@ -140,7 +140,7 @@ size_t fill_solve(struct fill *fill, const struct device *card, const struct use
     fill->values = new_array(last_row + 1, sizeof *fill->values);
     struct item *items = new_array(uses->count, sizeof *items);
     size_t count = list_items(uses, fill->rows_per_mib, items);
-    discount_gluts(items, count, uses, leftovers, (float)FULL_COMPUTE / (card->memory_mib * fill->rows_per_mib));
+    discount_surpluses(items, count, uses, leftovers, (float)FULL_COMPUTE / (card->memory_mib * fill->rows_per_mib));
     for (int row = 1; row <= last_row; row++)
         solve_row(fill->values, row, items, count, impatience);
     free(items);

@@ -48,7 +48,7 @@ static void add_shape(struct mix *mix, const struct request *request)
 
 void mix_add(struct mix *mix, const struct request *request)
 {
-    int parts = request->ask_count + request->plugin_ask_count;
+    int parts = request->container_count + request->seat_request_count;
     for (int i = 0; i < parts; i++) {
         struct request part = {
             .cpu_milli = request->cpu_milli / parts,
@@ -56,13 +56,14 @@ void mix_add(struct mix *mix, const struct request *request)
             .models = request->models,
             .min_memory_mib = request->min_memory_mib,
             .isolation = request->isolation,
-            .ask_count = i < request->ask_count,
-            .plugin_ask_count = i >= request->ask_count,
+            .container_count = i < request->container_count,
+            .seat_request_count = i >= request->container_count,
         };
-        if (part.ask_count)
-            part.asks[0] = (struct ask){.each = request->asks[i].each, .cards = request->asks[i].cards};
+        if (part.container_count)
+            part.containers[0] =
+                (struct container_request){.each = request->containers[i].each, .cards = request->containers[i].cards};
         else
-            part.plugin_asks[0] = request->plugin_asks[i - request->ask_count];
+            part.seat_requests[0] = request->seat_requests[i - request->container_count];
         add_shape(mix, &part);
     }
 }

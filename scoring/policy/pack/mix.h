@@ -32,5 +32,5 @@ void mix_free(struct mix *mix);
 
 static inline int shape_devices(const struct shape *shape)
 {
-    return shape->request.ask_count ? shape->request.asks[0].cards : shape->request.plugin_asks[0].seats;
+    return shape->request.container_count ? shape->request.containers[0].cards : shape->request.seat_requests[0].seats;
 }

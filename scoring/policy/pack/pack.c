@@ -20,34 +20,34 @@ struct pack {
     size_t pods_to_survey;
     float learnt_impatience;
     bool experienced;
-    struct tariff tariff;
+    struct prices prices;
 };
 
-static const struct tariff *tariff_of(const struct query *query)
+static const struct prices *prices_of(const struct query *query)
 {
-    return &((const struct pack *)query->policy)->tariff;
+    return &((const struct pack *)query->policy)->prices;
 }
 
 static inline bool leaves_it_to_best_fit(const struct query *query)
 {
-    return !((const struct pack *)query->policy)->experienced && !query->request->plugin_ask_count;
+    return !((const struct pack *)query->policy)->experienced && !query->request->seat_request_count;
 }
 
 /* Prefers the tightest card, which lets the others drain. Without care it only breaks ties. */
-static inline float tightness_cost(const struct tariff *tariff, const struct device *after)
+static inline float tightness_cost(const struct prices *prices, const struct device *after)
 {
-    float left = device_level(&tariff->kinds[after->kind], after) * (1.0F / FULL_COMPUTE);
-    return left * (1e-4F + tariff->care * CARE_TIGHTNESS * tariff->prices[after->kind].by_level[LEVEL_EMPTY]);
+    float left = device_level(&prices->kinds[after->kind], after) * (1.0F / FULL_COMPUTE);
+    return left * (1e-4F + prices->care * CARE_TIGHTNESS * prices->prices[after->kind].by_level[LEVEL_EMPTY]);
 }
 
 static float device_cost(const struct query *query, const struct node *node, const struct device *device,
-                         struct load load)
+                         struct amount amount)
 {
     if (leaves_it_to_best_fit(query))
-        return policy_best_fit.device_cost(query, node, device, load);
-    const struct tariff *tariff = tariff_of(query);
-    struct device after = device_after(*device, load);
-    return device_value(tariff, device) - device_value(tariff, &after) + tightness_cost(tariff, &after);
+        return policy_best_fit.device_cost(query, node, device, amount);
+    const struct prices *prices = prices_of(query);
+    struct device after = device_after(*device, amount);
+    return device_value(prices, device) - device_value(prices, &after) + tightness_cost(prices, &after);
 }
 
 /* The digest of a node. */
@@ -59,9 +59,9 @@ _Static_assert(sizeof(struct worth) == sizeof(struct digest), "a digest holds a 
 
 static void digest_node(const struct policy *policy, const struct node *node, struct digest *out)
 {
-    const struct tariff *tariff = &((const struct pack *)policy)->tariff;
-    struct worth worth = {.room = room_of(tariff, node)};
-    worth.value = room_value(tariff, node_kind(tariff, node), &worth.room);
+    const struct prices *prices = &((const struct pack *)policy)->prices;
+    struct worth worth = {.room = room_of(prices, node)};
+    worth.value = room_value(prices, node_kind(prices, node), &worth.room);
     memcpy(out, &worth, sizeof worth);
 }
 
@@ -70,37 +70,37 @@ static float node_cost(const struct query *query, const struct node *node, const
 {
     if (leaves_it_to_best_fit(query))
         return policy_best_fit.node_cost(query, node, digest, placement);
-    const struct tariff *tariff = tariff_of(query);
+    const struct prices *prices = prices_of(query);
     const struct request *request = query->request;
     struct worth before;
     memcpy(&before, digest, sizeof before);
     struct room after = before.room;
     after.cores -= request->cpu_milli * 1e-3F;
     after.gib -= request->memory_bytes * 0x1p-30F;
-    float cost = tariff->care * CARE_PULL * before.room.priced;
+    float cost = prices->care * CARE_PULL * before.room.priced;
     for (size_t i = 0; i < placement->share_count; i++) {
         const struct device *device = &node->devices[placement->shares[i].device];
-        struct device left = device_after(*device, placement->shares[i].load);
-        room_add_device(&after, tariff, device, -1);
-        room_add_device(&after, tariff, &left, 1);
-        cost += tightness_cost(tariff, &left);
+        struct device left = device_after(*device, placement->shares[i].amount);
+        room_add_device(&after, prices, device, -1);
+        room_add_device(&after, prices, &left, 1);
+        cost += tightness_cost(prices, &left);
     }
-    for (size_t i = 0; i < request->plugin_ask_count; i++) {
-        const struct plugin_ask *ask = &request->plugin_asks[i];
-        const struct pool *pool = node_pool(node, ask->resource_key);
-        for (int at = 0, seats = ask->seats; node_lends_from(node, pool) && at < node->device_count && seats; at++) {
+    for (size_t i = 0; i < request->seat_request_count; i++) {
+        const struct seat_request *wanted = &request->seat_requests[i];
+        const struct pool *pool = node_pool(node, wanted->resource_key);
+        for (int at = 0, seats = wanted->seats; node_lends_from(node, pool) && at < node->device_count && seats; at++) {
             if (!node->devices[at].loan && node->devices[at].state == DEVICE_EMPTY) {
-                room_add_device(&after, tariff, &node->devices[at], -1);
+                room_add_device(&after, prices, &node->devices[at], -1);
                 seats--;
             }
         }
         if (!node_lends_from(node, pool))
-            room_add_seats(&after, tariff, pool, -ask->seats);
+            room_add_seats(&after, prices, pool, -wanted->seats);
         /* A container that asks for several GPUs can seldom use several parts of one, so those come last. */
-        if (ask->most_in_one_container > 1 && seat_cards(pool) < 1)
+        if (wanted->most_in_one_container > 1 && seat_cards(pool) < 1)
             cost += PARTS_FOR_GPUS_COST;
     }
-    return cost + before.value - room_value(tariff, node_kind(tariff, node), &after);
+    return cost + before.value - room_value(prices, node_kind(prices, node), &after);
 }
 
 static void observe(struct policy *policy, const struct request *request)
@@ -121,7 +121,7 @@ static void depart(struct policy *policy)
 static size_t learn_kind(struct pack *pack, const struct catalog *catalog, size_t number)
 {
     const struct kind *kind = &catalog->kinds[number];
-    struct valuation *valuation = &pack->tariff.kinds[number];
+    struct valuation *valuation = &pack->prices.kinds[number];
     struct uses uses = uses_of(kind, &pack->mix);
     size_t sizes = kind_is_divisible(kind) ? fill_solve(&valuation->fill, &kind->device, &uses, valuation->leftovers,
                                                         pack->learnt_impatience)
@@ -136,7 +136,7 @@ static size_t learn_kind(struct pack *pack, const struct catalog *catalog, size_
 static float survey(struct pack *pack, const struct cluster *cluster, bool force)
 {
     struct survey survey = {.turnover = 2 * pack->departing, .force = force};
-    prices_set(&pack->tariff, cluster, &pack->mix, &survey);
+    prices_set(&pack->prices, cluster, &pack->mix, &survey);
     bool steady = pack->departing > 0.4F; /* free room then changes slowly */
     pack->pods_to_survey =
         MIN(pack->mix.total / (steady ? 2 : 8), MAX(survey.free_cards / (steady ? 4 : 16), LEAST_PODS_BETWEEN_SURVEYS));
@@ -183,7 +183,7 @@ static void destroy(struct policy *policy)
     struct pack *pack = (struct pack *)policy;
     mix_free(&pack->mix);
     for (size_t i = 0; i < MAX_KINDS; i++)
-        fill_free(&pack->tariff.kinds[i].fill);
+        fill_free(&pack->prices.kinds[i].fill);
 }
 
 struct policy *pack_create(void)
@@ -200,10 +200,10 @@ struct policy *pack_create(void)
         .destroy = destroy,
     };
     for (size_t i = 0; i < MAX_KINDS; i++) {
-        pack->tariff.kinds[i].worth = 1;
-        feed_solve(&pack->tariff.kinds[i].feed, &(struct uses){0}, 1);
+        pack->prices.kinds[i].worth = 1;
+        feed_solve(&pack->prices.kinds[i].feed, &(struct uses){0}, 1);
         for (int level = 0; level < LEVELS; level++)
-            pack->tariff.prices[i].by_level[level] = 1;
+            pack->prices.prices[i].by_level[level] = 1;
     }
     return &pack->policy;
 }

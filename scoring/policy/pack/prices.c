@@ -21,7 +21,7 @@ static float usual_card_mib(const struct catalog *catalog)
 /* What a shape asks of each of gpupack's own devices, wherever it lands. */
 static float asked_cards(const struct shape *shape, float card_mib)
 {
-    struct load each = shape->request.asks[0].each;
+    struct amount each = shape->request.containers[0].each;
     return MAX(each.memory_mib / card_mib, (float)each.compute / FULL_COMPUTE);
 }
 
@@ -48,7 +48,7 @@ struct market {
 };
 
 struct economy {
-    const struct tariff *tariff;
+    const struct prices *prices;
     const struct catalog *catalog;
     struct market *markets;
     float card_mib, free_cards, supply;
@@ -57,8 +57,8 @@ struct economy {
 
 static void add_supply(struct economy *economy, const struct node *node)
 {
-    const struct valuation *kinds = economy->tariff->kinds;
-    struct room room = room_of(economy->tariff, node);
+    const struct valuation *kinds = economy->prices->kinds;
+    struct room room = room_of(economy->prices, node);
     if (node->cordoned)
         return;
     economy->free_cards += room.cards;
@@ -77,8 +77,8 @@ static void add_supply(struct economy *economy, const struct node *node)
             pool_free(node, pool) * seat_cards(pool) * kinds[pool->kind].worth;
     }
     if (room.whole > 0)
-        room_count_blocks(&kinds[node_kind(economy->tariff, node)].feed, &room,
-                          economy->markets[node_kind(economy->tariff, node)].blocks);
+        room_count_blocks(&kinds[node_kind(economy->prices, node)].feed, &room,
+                          economy->markets[node_kind(economy->prices, node)].blocks);
 }
 
 static void count_supply(struct economy *economy, const struct cluster *cluster)
@@ -93,11 +93,11 @@ static void count_supply(struct economy *economy, const struct cluster *cluster)
     }
 }
 
-static int level_needed(const struct kind *kind, const struct valuation *valuation, struct load load)
+static int level_needed(const struct kind *kind, const struct valuation *valuation, struct amount amount)
 {
-    if (!kind_is_divisible(kind) || load.compute == FULL_COMPUTE)
+    if (!kind_is_divisible(kind) || amount.compute == FULL_COMPUTE)
         return LEVEL_EMPTY;
-    return MAX((int)(load.memory_mib * valuation->levels_per_mib + FILL_SLACK), load.compute);
+    return MAX((int)(amount.memory_mib * valuation->levels_per_mib + FILL_SLACK), amount.compute);
 }
 
 static void add_demand(struct economy *economy, const struct shape *shape)
@@ -107,19 +107,20 @@ static void add_demand(struct economy *economy, const struct shape *shape)
     } serving[MAX_KINDS];
     size_t count = 0;
     int devices = shape_devices(shape);
-    bool own = shape->request.ask_count, oversize = false;
+    bool own = shape->request.container_count, oversize = false;
     float supply = 1, block_supply = 1, cards = own ? asked_cards(shape, economy->card_mib) : 1;
     for (size_t i = 1; i <= economy->catalog->last_kind; i++) {
         const struct kind *kind = &economy->catalog->kinds[i];
-        const struct valuation *valuation = &economy->tariff->kinds[i];
-        struct load load = {0};
-        oversize |= own && !kind->pool.resource_key && shape->request.asks[0].each.memory_mib > kind->device.memory_mib;
-        if (!fit_kind(&shape->request, kind, &load))
+        const struct valuation *valuation = &economy->prices->kinds[i];
+        struct amount amount = {0};
+        oversize |=
+            own && !kind->pool.resource_key && shape->request.containers[0].each.memory_mib > kind->device.memory_mib;
+        if (!fit_kind(&shape->request, kind, &amount))
             continue;
         int class = devices > 1 ? feed_class_of(&valuation->feed, shape, kind_cards(kind)) : -1;
         serving[count].kind = i;
         serving[count].class = class;
-        serving[count].level = level_needed(kind, valuation, load);
+        serving[count].level = level_needed(kind, valuation, amount);
         supply += economy->markets[i].supply[serving[count++].level];
         if (class >= 0)
             block_supply += economy->markets[i].blocks[class] * valuation->feed.pod_cards[class] * valuation->worth;
@@ -141,8 +142,8 @@ static void add_demand(struct economy *economy, const struct shape *shape)
 /* Works out the kind's quote, and returns how far it is from the price in force. */
 static float quote(const struct economy *economy, size_t number, float care)
 {
-    const struct valuation *kind = &economy->tariff->kinds[number];
-    const struct price *old = &economy->tariff->prices[number];
+    const struct valuation *kind = &economy->prices->kinds[number];
+    const struct price *old = &economy->prices->prices[number];
     struct market *market = &economy->markets[number];
     float pressure = 0, change = 0;
     for (int level = 0; level < LEVELS; level++) {
@@ -160,30 +161,30 @@ static float quote(const struct economy *economy, size_t number, float care)
     return change;
 }
 
-void prices_set(struct tariff *tariff, const struct cluster *cluster, const struct mix *mix, struct survey *survey)
+void prices_set(struct prices *prices, const struct cluster *cluster, const struct mix *mix, struct survey *survey)
 {
     const struct catalog *catalog = &cluster->catalog;
     struct economy economy = {
-        .tariff = tariff, .catalog = catalog, .card_mib = usual_card_mib(catalog), .demand = 1e-6F};
+        .prices = prices, .catalog = catalog, .card_mib = usual_card_mib(catalog), .demand = 1e-6F};
     economy.markets = new_array(catalog->last_kind + 1, sizeof *economy.markets);
     count_supply(&economy, cluster);
     for (size_t i = 0; i < mix->count; i++)
         add_demand(&economy, &mix->shapes[i]);
 
     float care = MIN(2 * MAX(survey->turnover, economy.oversize_demand / economy.demand), 1);
-    float change = fabsf(care - tariff->care);
+    float change = fabsf(care - prices->care);
     for (size_t i = 1; i <= catalog->last_kind; i++)
         change = fmaxf(change, quote(&economy, i, care));
     survey->free_cards = economy.free_cards;
     survey->changed = survey->force || change > PRICE_TOLERANCE;
     if (survey->changed) {
-        tariff->care = care;
+        prices->care = care;
         for (size_t i = 1; i <= catalog->last_kind; i++)
-            tariff->prices[i] = economy.markets[i].quote;
+            prices->prices[i] = economy.markets[i].quote;
     }
     for (size_t i = 1; i <= catalog->last_kind; i++)
         for (int level = 0; level < LEVELS; level++)
-            tariff->kinds[i].leftovers[level] =
-                economy.markets[i].leftovers[level] / (economy.markets[i].cards_in_use + GLUT_LEAST_CARDS);
+            prices->kinds[i].leftovers[level] =
+                economy.markets[i].leftovers[level] / (economy.markets[i].cards_in_use + SURPLUS_LEAST_CARDS);
     free(economy.markets);
 }

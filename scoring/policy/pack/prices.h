@@ -13,4 +13,4 @@ struct survey {
     float free_cards; /* filled in */
 };
 
-void prices_set(struct tariff *tariff, const struct cluster *cluster, const struct mix *mix, struct survey *survey);
+void prices_set(struct prices *prices, const struct cluster *cluster, const struct mix *mix, struct survey *survey);

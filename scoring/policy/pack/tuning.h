@@ -10,11 +10,11 @@
 #define PRICE_TOLERANCE 0.03F  /* smaller changes are not worth losing the cached costs */
 
 /* Leftovers on a card. */
-#define IMPATIENCE 0.006F      /* the chance, at each arrival, that a leftover gets no further offers */
-#define HORIZON_CARDS 2.0F     /* adds to it as the cluster's free cards run out */
-#define GUESS_CURVE 0.2F       /* how far below its size best fit's guess puts a small leftover */
-#define GLUT_DISCOUNT 0.5F     /* times the square of leftovers over the demand that fits them */
-#define GLUT_LEAST_CARDS 20.0F /* a few leftovers on a few cards are no glut */
+#define IMPATIENCE 0.006F         /* the chance, at each arrival, that a leftover gets no further offers */
+#define HORIZON_CARDS 2.0F        /* adds to it as the cluster's free cards run out */
+#define GUESS_CURVE 0.2F          /* how far below its size best fit's guess puts a small leftover */
+#define SURPLUS_DISCOUNT 0.5F     /* times the square of leftovers over the demand that fits them */
+#define SURPLUS_LEAST_CARDS 20.0F /* a few leftovers on a few cards are no glut */
 
 /* CPU and memory. */
 #define STARVED_PART 0.9F /* what counts of room that cannot feed even one pod of a class */

@@ -10,11 +10,11 @@ struct uses uses_of(const struct kind *kind, const struct mix *mix)
     for (size_t i = 0; i < mix->count; i++) {
         const struct shape *shape = &mix->shapes[i];
         struct use use = {.shape = shape, .size = kind_cards(kind)};
-        if (!fit_kind(&shape->request, kind, &use.load))
+        if (!fit_kind(&shape->request, kind, &use.amount))
             continue;
-        if (kind_is_divisible(kind) && use.load.compute < FULL_COMPUTE) {
-            memory += shape->weight * shape_devices(shape) * use.load.memory_mib / kind->device.memory_mib;
-            compute += shape->weight * shape_devices(shape) * use.load.compute / FULL_COMPUTE;
+        if (kind_is_divisible(kind) && use.amount.compute < FULL_COMPUTE) {
+            memory += shape->weight * shape_devices(shape) * use.amount.memory_mib / kind->device.memory_mib;
+            compute += shape->weight * shape_devices(shape) * use.amount.compute / FULL_COMPUTE;
         }
         pods += shape->weight;
         uses.each[uses.count++] = use;
@@ -22,8 +22,8 @@ struct uses uses_of(const struct kind *kind, const struct mix *mix)
     uses.memory_part = memory > 0 ? memory / (memory + compute) : 1;
     uses.trust = pods / (pods + HALF_TRUST_PODS);
     for (struct use *use = uses.each; use < uses.each + uses.count; use++)
-        if (kind_is_divisible(kind) && use->load.compute < FULL_COMPUTE)
-            use->size = uses.memory_part * use->load.memory_mib / kind->device.memory_mib +
-                        (1 - uses.memory_part) * use->load.compute / FULL_COMPUTE;
+        if (kind_is_divisible(kind) && use->amount.compute < FULL_COMPUTE)
+            use->size = uses.memory_part * use->amount.memory_mib / kind->device.memory_mib +
+                        (1 - uses.memory_part) * use->amount.compute / FULL_COMPUTE;
     return uses;
 }

@@ -12,8 +12,8 @@ enum {
 /* A shape that the kind can serve. */
 struct use {
     const struct shape *shape;
-    struct load load; /* of one of gpupack's own devices */
-    float size;       /* what it takes of each device, in cards of this kind */
+    struct amount amount; /* of one of gpupack's own devices */
+    float size;           /* what it takes of each device, in cards of this kind */
 };
 
 struct uses {

@@ -3,14 +3,14 @@
 #include "scoring/policy/pack/tuning.h"
 #include "scoring/policy/pack/vector.h"
 
-struct room room_of(const struct tariff *tariff, const struct node *node)
+struct room room_of(const struct prices *prices, const struct node *node)
 {
     struct room room = {.cores = node->free_cpu_milli * 1e-3F, .gib = node->free_memory_bytes * 0x1p-30F};
     for (size_t i = 0; i < node->device_count; i++)
-        room_add_device(&room, tariff, &node->devices[i], 1);
+        room_add_device(&room, prices, &node->devices[i], 1);
     for (size_t i = 0; i < node->pool_count; i++)
         if (!node_lends_from(node, &node->pools[i]))
-            room_add_seats(&room, tariff, &node->pools[i], pool_free(node, &node->pools[i]));
+            room_add_seats(&room, prices, &node->pools[i], pool_free(node, &node->pools[i]));
     return room;
 }
 
@@ -36,18 +36,18 @@ VECTORISED void room_count_blocks(const struct feed *feed, const struct room *ro
     }
 }
 
-VECTORISED float room_value(const struct tariff *tariff, uint8_t kind, const struct room *room)
+VECTORISED float room_value(const struct prices *prices, uint8_t kind, const struct room *room)
 {
     if (room->cards < 1e-4F)
         return 0;
-    const struct feed *feed = &tariff->kinds[kind].feed;
+    const struct feed *feed = &prices->kinds[kind].feed;
     lanes sum = {0}, cards = sum + room->cards;
     for (int first = 0; first < FEED_CLASSES; first += LANES) {
         lanes feeds, blocks;
         room_serves(feed, first, room, &feeds, &blocks);
         lanes fed = LANES_MIN(cards, feeds) * LANES_AT(&feed->weight[first]);
         sum += LANES_PICK(feeds < LANES_AT(&feed->pod_cards[first]), fed * STARVED_PART, fed) +
-               blocks * LANES_AT(&tariff->prices[kind].premium[first]);
+               blocks * LANES_AT(&prices->prices[kind].premium[first]);
     }
     return (LANES_SUM(sum) / room->cards + feed->unknown_weight) * room->priced +
            CONSOLIDATION * room->cards * room->cards;

@@ -18,7 +18,7 @@ struct price {
     float premium[FEED_CLASSES]; /* for room that one more multi-device pod of that class could take */
 };
 
-struct tariff {
+struct prices {
     float care; /* from 0 to 1: how much it matters to keep cards and nodes empty, rather than to fill each well */
     struct valuation kinds[MAX_KINDS];
     struct price prices[MAX_KINDS];
@@ -46,43 +46,43 @@ static inline int device_level(const struct valuation *kind, const struct device
                : LEVEL_EMPTY;
 }
 
-static inline float device_value(const struct tariff *tariff, const struct device *device)
+static inline float device_value(const struct prices *prices, const struct device *device)
 {
-    const struct valuation *kind = &tariff->kinds[device->kind];
-    return device_cards(kind, device) * tariff->prices[device->kind].by_level[device_level(kind, device)];
+    const struct valuation *kind = &prices->kinds[device->kind];
+    return device_cards(kind, device) * prices->prices[device->kind].by_level[device_level(kind, device)];
 }
 
 /* A sign of -1 takes the device out again. */
-static inline void room_add_device(struct room *room, const struct tariff *tariff, const struct device *device,
+static inline void room_add_device(struct room *room, const struct prices *prices, const struct device *device,
                                    float sign)
 {
-    float cards = sign * device_cards(&tariff->kinds[device->kind], device);
+    float cards = sign * device_cards(&prices->kinds[device->kind], device);
     room->cards += cards;
-    room->priced += sign * device_value(tariff, device);
+    room->priced += sign * device_value(prices, device);
     room->whole += device->state != DEVICE_EMPTY || device->slice ? 0 : cards;
 }
 
-static inline void room_add_seats(struct room *room, const struct tariff *tariff, const struct pool *pool, int seats)
+static inline void room_add_seats(struct room *room, const struct prices *prices, const struct pool *pool, int seats)
 {
     float cards = seats * seat_cards(pool);
     room->cards += cards;
-    room->priced += cards * tariff->prices[pool->kind].by_level[LEVEL_EMPTY];
+    room->priced += cards * prices->prices[pool->kind].by_level[LEVEL_EMPTY];
     room->whole += pool->replicas == 1 ? cards : 0;
 }
 
-struct room room_of(const struct tariff *tariff, const struct node *node);
+struct room room_of(const struct prices *prices, const struct node *node);
 
 /* The kind whose view of the workload stands for the whole node. */
-static inline uint8_t node_kind(const struct tariff *tariff, const struct node *node)
+static inline uint8_t node_kind(const struct prices *prices, const struct node *node)
 {
     uint8_t own = node->device_count ? node->devices[0].kind : KIND_OTHER;
     if (!node->pool_count)
         return own;
     uint8_t plugin = node->pools[node->lending_pool].kind;
-    return node->lends && tariff->kinds[own].feed.unknown_weight < tariff->kinds[plugin].feed.unknown_weight ? own
+    return node->lends && prices->kinds[own].feed.unknown_weight < prices->kinds[plugin].feed.unknown_weight ? own
                                                                                                              : plugin;
 }
 
 /* Adds, for each class of multi-device pods, how many the room could take. */
 void room_count_blocks(const struct feed *feed, const struct room *room, float *counts);
-float room_value(const struct tariff *tariff, uint8_t kind, const struct room *room);
+float room_value(const struct prices *prices, uint8_t kind, const struct room *room);

@@ -49,15 +49,15 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 LIBRARY_OBJECTS := $(call objects,$(filter-out cli/main.c bench/% tests/%,$(SOURCES)))
 POD_RESOURCES := $(BUILD)/generated/pod_resources.pb-c
 FAKE_NVML := $(BUILD)/fakes/libnvidia-ml.so.1
-UNIT_HELPERS := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_HELPERS := $(call objects,$(wildcard tests/support/*.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
 SIMULATION := $(BUILD)/tests/simulation/simulation
 SIMULATION_OBJECTS := $(call objects,$(wildcard tests/simulation/*.c))
 # Small programs through which pytest drives one part of the library.
 DRIVERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/drivers/*.c))
 FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/fuzz_%)
 BENCH_PROGRAMS := $(BUILD)/gpupack-bench $(BUILD)/gpupack $(BUILD)/gpupack-floor
-RACE_TESTS := tests/test_bursts.py tests/test_scheduler.py tests/test_soak.py
+RACE_TESTS := tests/extender/test_bursts.py tests/extender/test_scheduler.py tests/soak/test_soak.py
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*.sh tests/node/*.sh deploy/chart/files/*.sh)
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.tools/bin"

@@ -246,8 +246,8 @@ static bool place_containers(const struct query *query, const struct node *node,
 
     for (size_t i = 0; i < node->device_count; i++)
         if (search.touched[i])
-            out->shares[out->share_count++] =
-                (struct share){shares_peak(request, out->container_shares, out->container_share_count, i, 0), .device = i};
+            out->shares[out->share_count++] = (struct share){
+                shares_peak(request, out->container_shares, out->container_share_count, i, 0), .device = i};
     return true;
 }
 

@@ -1,4 +1,5 @@
-/* Compiles only if agent/nvml.h agrees with NVIDIA's nvml.h, which tests/test_agent.py puts on the include path. */
+/* Compiles only if agent/nvml.h agrees with NVIDIA's nvml.h, which tests/agent/test_agent.py puts on the include path.
+ */
 #include <nvml.h>
 
 #include "agent/nvml.h"

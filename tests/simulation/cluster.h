@@ -58,9 +58,9 @@ struct model_pod {
     bool is_holder, is_foreign;
 
     struct model_node *node;
-    bool recorded;                      /* gpupack bound it */
+    bool recorded;                        /* gpupack bound it */
     device_set devices[MODEL_CONTAINERS]; /* by that record */
-    device_set given;                   /* by the kubelet */
+    device_set given;                     /* by the kubelet */
     bool admitted, running, terminating, finished;
     long bound_at, given_at;
     long waiting_until, pending_until;

@@ -1,7 +1,7 @@
-/* tests/unit/world.h: a ledger with shorthand for nodes and pods, which are written as YAML. */
+/* tests/support/world.h: a ledger with shorthand for nodes and pods, which are written as YAML. */
 #pragma once
 #include "ledger/ledger.h"
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 enum {
     HOLD_MS = 5000

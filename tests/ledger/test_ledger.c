@@ -1,6 +1,6 @@
 #include "api/node/node.h"
 #include "base/json/tree.h"
-#include "tests/unit/world.h"
+#include "tests/support/world.h"
 
 #define HALF "gpupack.io/memory: 8Gi"
 #define ALL "gpupack.io/memory: 16Gi"

@@ -1,4 +1,4 @@
-/* tests/unit/node_check.h: builds Nodes from short rows, and compares inventories as text.
+/* tests/api/node_check.h: builds Nodes from short rows, and compares inventories as text.
  *
  * Pools: "gpu 15 time-slicing/4 unhealthy" is the resource, allocatable, sharing and replicas, and why it is closed.
  * Cards: "2x ~T4 15360 mig bad: 7x ~1g.5gb 4864 gpu" is a run of like cards with model and memory, and then runs of
@@ -8,7 +8,7 @@
 
 #include "api/node/node.h"
 #include "base/json/tree.h"
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 struct node_case {
     const char *name;

@@ -1,4 +1,4 @@
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 #include "base/json/tree.h"
 #include "base/json/yaml.h"

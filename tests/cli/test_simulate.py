@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 import pytest
 
 from bench import replay
+from tests.cli.test_command_line import run
 from tests.support.gpupack import gpupack_binary
 from tests.support.process import ROOT
-from tests.test_command_line import run
 
 SAMPLE = ("--nodes", ROOT / "tests/traces/nodes.csv", "--pods", ROOT / "tests/traces/pods.csv")
 WORKLOADS = ["llm", "notebooks", "mig"]

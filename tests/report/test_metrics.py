@@ -8,12 +8,12 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
+from tests.report.test_agent_facts import holder, with_agent
+from tests.report.test_state import HOSTILE, V100
 from tests.support.client import Client
 from tests.support.objects import booked_pod, card, managed_node, plugin_node, pod, share
 from tests.support.priorities import create_classes, ranked
 from tests.support.process import ROOT, Process, free_ports, wait_until
-from tests.test_agent_facts import holder, with_agent
-from tests.test_state import HOSTILE, V100
 
 MONITORING = ROOT / "deploy/monitoring"
 GIB = 2**30

@@ -1,5 +1,5 @@
 #include "cli/simulate/trace.h"
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 #define PODS "cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec\n"
 #define NODES "sn,cpu_milli,memory_mib,gpu,model\n"

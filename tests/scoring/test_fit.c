@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "scoring/fit/fit.h"
-#include "tests/unit/world.h"
+#include "tests/support/world.h"
 
 static unsigned short seed[3] = {1, 2, 3};
 

@@ -1,4 +1,4 @@
-#include "tests/unit/world.h"
+#include "tests/support/world.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Work is counted as calls of the policy, so this does not see a pass over the cluster that consults none. */
 #include <stdio.h>
 
-#include "tests/unit/world.h"
+#include "tests/support/world.h"
 
 enum {
     CANDIDATES = 10

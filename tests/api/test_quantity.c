@@ -1,5 +1,5 @@
 #include "api/kube/quantity.h"
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 #define FIFTY_ZEROS "00000000000000000000000000000000000000000000000000"
 

@@ -7,7 +7,7 @@
 #include "ledger/budgets.h"
 #include "ledger/preemptors.h"
 #include "ledger/reservations.h"
-#include "tests/unit/world.h"
+#include "tests/support/world.h"
 
 #define ALL "gpupack.io/memory: 16Gi"
 

@@ -1,4 +1,4 @@
-/* tests/unit/unit.h: cmocka, with shorthand for tables of cases. */
+/* tests/support/unit.h: cmocka, with shorthand for tables of cases. */
 #pragma once
 #include <setjmp.h>
 #include <stdarg.h>

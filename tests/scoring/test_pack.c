@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "base/json/tree.h"
-#include "tests/unit/world.h"
+#include "tests/support/world.h"
 
 static int pods_made;
 

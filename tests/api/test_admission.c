@@ -2,7 +2,7 @@
 #include "api/admission/admission.h"
 #include "api/admission/patch.h"
 #include "base/json/tree.h"
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 #define MAIN(limits) "'containers':[{'name':'main','resources':{'limits':{" limits "}}}]"
 #define SHARE MAIN("'gpupack.io/memory':'1Gi'")

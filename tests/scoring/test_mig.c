@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "scoring/model/mig.h"
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 #define A100_40 "NVIDIA-A100-SXM4-40GB"
 #define H100 "NVIDIA-H100-80GB-HBM3"

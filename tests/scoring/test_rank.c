@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/json/tree.h"
-#include "tests/unit/world.h"
+#include "tests/support/world.h"
 
 enum {
     NODES = 40,

@@ -1,6 +1,6 @@
 /* The Nodes in tests/nodes are synthetic: their labels follow the rules of NVIDIA's and GKE's device plugins. */
 #include "base/json/yaml.h"
-#include "tests/unit/node_check.h"
+#include "tests/api/node_check.h"
 
 #define H100 "NVIDIA-H100-80GB-HBM3 81559"
 #define A100 "NVIDIA-A100-SXM4-40GB"

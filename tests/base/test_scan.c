@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/json/scan.h"
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 TEST(the_scanner_accepts_what_jansson_accepts)
 {

@@ -1,5 +1,5 @@
 #include "scoring/model/mig.h"
-#include "tests/unit/node_check.h"
+#include "tests/api/node_check.h"
 
 #define T4 "gpu.product=T4 gpu.count=2 gpu.memory=15360 "
 #define H100 "gpu.product=H100 gpu.count=2 gpu.memory=81559 "

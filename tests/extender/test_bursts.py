@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.extender.test_api_server import LONG_HOLDS, catch_up
 from tests.support.audit import audit, devices_of
 from tests.support.fault_proxy import ALWAYS, FaultProxy, hold_until
 from tests.support.objects import booked_pod, card, managed_node, name_of, pod, share
 from tests.support.process import wait_until
 from tests.support.scheduler import Scheduler
-from tests.test_api_server import LONG_HOLDS, catch_up
 
 NOMINATED = "internal.gpupack.io/nominated"
 NODES = ["a", "b", "c"]

@@ -1,4 +1,4 @@
-#include "tests/unit/node_check.h"
+#include "tests/api/node_check.h"
 
 #define MANAGED "gpupack.io/managed=true"
 #define GPUS(cards) "{'version': 1, 'gpus': [" cards "]}"

@@ -197,6 +197,7 @@ run-fuzzers: $(FUZZERS)
 
 lint: $(SOURCES:%.c=$(BUILD)/%.tidy) needs-lint
 	clang-format --dry-run --Werror $(C_FILES)
+	$(PYTHON) -m scripts.check_includes
 	$(WITH_TOOLS) ruff check --quiet
 	$(WITH_TOOLS) ruff format --quiet --diff
 	shellcheck $(SHELL_SCRIPTS)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "agent/agent.h"
 #include "agent/holdings.h"
 #include "agent/machine.h"
 #include "agent/own_node.h"
@@ -12,7 +13,6 @@
 #include "base/json/tree.h"
 #include "base/log.h"
 #include "base/options.h"
-#include "cli/commands.h"
 
 enum {
     POLL_MS = 250, /* a first sharer's bind waits for its holder to be reported */

@@ -1,8 +1,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "agent/agent.h"
 #include "base/options.h"
+#include "base/version.h"
 #include "cli/commands.h"
+#include "extender/serve.h"
 
 static const struct {
     const char *name;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "cli/commands.h"
+#include "base/version.h"
 #include "extender/routes.h"
 
 /* Each listener has limits of its own, so that callers of one take nothing from the other. */

@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 
 #include "base/log.h"
-#include "cli/commands.h"
 #include "extender/cluster_file.h"
 #include "extender/controllers/runner.h"
+#include "extender/serve.h"
 #include "extender/settings.h"
 #include "extender/status/state_cache.h"
 

@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "base/options.h"
-#include "cli/commands.h"
 
 static void check_device_form(const struct settings *settings)
 {

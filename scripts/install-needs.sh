@@ -1,10 +1,12 @@
 #!/bin/bash
 # Usage: scripts/install-needs.sh build|run|unit|test|chart|fuzz|lint|deb
-# Installs what that job needs and this machine lacks: Debian packages with apt-get, the rest into .tools.
+# Installs what that job needs and this machine lacks. Libraries and plain programs are installed with apt-get. Servers,
+# whose packages would add system services, and what Debian does not have go into .tools.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:$PWD/.tools/bin
 readonly python=${PYTHON:-/usr/bin/python3} kubernetes_version=1.34 helm_row="kubernetes-helm=4 program helm"
+readonly unpacked=.tools/debian
 read -ra compiler <<<"${CC:-cc} ${CPPFLAGS:-}"
 
 program() { command -v "$1"; }
@@ -13,6 +15,7 @@ library() { pkg-config --exists "$1"; }
 readable() { [[ -r $1 ]]; }
 matches() { compgen -G "$1"; }
 fuzzer() { "$1" -fsanitize=fuzzer,address -x c -o /dev/null - <<<'int LLVMFuzzerTestOneInput(void) { return 0; }'; }
+cni_plugin() { [[ -x /usr/lib/cni/$1 || -x $unpacked/usr/lib/cni/$1 ]]; }
 module() { "$python" -c "import $1"; }
 
 # Reads rows of "PACKAGE PROBE ARGUMENT" and prints each package whose probe fails.
@@ -41,7 +44,25 @@ take_turn() {
     flock 9
 }
 
-from_debian() {
+apt_install() { apt_get install --yes --no-install-recommends "$@"; }
+
+# Runs none of the packages' scripts and fetches nothing that they depend on, which suits programs written in Go.
+apt_unpack() (
+    local downloads package path
+    downloads=$(mktemp -d)
+    trap 'rm -rf "$downloads"' EXIT
+    (cd "$downloads" && quietly apt-get -q download "$@")
+    mkdir -p "$unpacked" .tools/bin
+    for package in "$downloads"/*.deb; do
+        dpkg-deb --extract "$package" "$unpacked"
+    done
+    for path in "$unpacked"/usr/bin/*; do
+        [[ ! -e $path ]] || ln -sf "../${path#.tools/}" .tools/bin/
+    done
+)
+
+# with_apt WORD FUNCTION: gives FUNCTION the packages that are lacking.
+with_apt() {
     local packages
     mapfile -t packages < <(lacking)
     ((${#packages[@]})) || return 0
@@ -50,14 +71,17 @@ from_debian() {
         return 0
     fi
     take_turn
-    echo "Installing ${packages[*]}"
+    echo "$1 ${packages[*]}"
     # One broken source fails the update, though the packages may come from another.
     apt_get update || true
-    apt_get install --yes --no-install-recommends "${packages[@]}"
+    "$2" "${packages[@]}"
 }
 
+from_debian() { with_apt Installing apt_install; }
+unpacked_from_debian() { with_apt "Unpacking into .tools:" apt_unpack; }
+
 from_conda_forge() {
-    local packages verb=create
+    local packages
     mapfile -t packages < <(lacking)
     ((${#packages[@]})) || return 0
     if ! program micromamba >/dev/null; then
@@ -67,8 +91,10 @@ from_conda_forge() {
     from_debian <<<"ca-certificates readable /etc/ssl/certs/ca-certificates.crt"
     take_turn
     echo "Installing ${packages[*]} into .tools"
-    [[ ! -d .tools/conda-meta ]] || verb=install
-    quietly micromamba "$verb" --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${packages[@]}"
+    # This file marks the folder as an environment. micromamba will not create one where other files already are.
+    mkdir -p .tools/conda-meta
+    touch .tools/conda-meta/history
+    quietly micromamba install --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${packages[@]}"
 }
 
 from_npm() {
@@ -106,14 +132,19 @@ python3-pytest module pytest
 python3-yaml module yaml
 python3-grpcio module grpc
 python3-jsonschema module jsonschema
-prometheus program prometheus
 openssl program openssl
 chromium program chromium
 chromium-driver program chromedriver
 python3-selenium module selenium
 END
+    unpacked_from_debian <<END
+prometheus program prometheus
+etcd-server program etcd
+END
+    # Debian 12 has this in the package above.
+    unpacked_from_debian <<<"promtool program promtool"
     # The tests that need these are skipped without them, except in CI.
-    if ! { from_conda_forge <<END && from_debian <<<"etcd-server program etcd"; }; then
+    if ! from_conda_forge <<END; then
 kubernetes-server=$kubernetes_version program kube-apiserver
 kubernetes-client=$kubernetes_version program kubectl
 cuda-nvml-dev matches .tools/targets/*/include/nvml.h
@@ -122,12 +153,15 @@ END
         [[ -z ${CI:-} ]] || exit 1
     fi
     # Only root can run the one-node cluster.
-    ((EUID != 0)) || from_debian <<END
-containerd program containerd
+    ((EUID == 0)) || exit 0
+    from_debian <<END
 runc program runc
-containernetworking-plugins readable /usr/lib/cni/ptp
 busybox-static program busybox
 iproute2 program ip
+END
+    unpacked_from_debian <<END
+containerd program containerd
+containernetworking-plugins cni_plugin ptp
 END
     ;;
 chart) from_conda_forge <<<"$helm_row" ;;

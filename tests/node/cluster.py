@@ -14,6 +14,8 @@ from tests.support.process import ROOT, Process, find_program, wait_until
 NODE = "gpu-a"
 TIMEOUT_S = 180
 PROGRAMS = ("kubelet", "kube-controller-manager", "kubectl", "helm", "containerd", "runc", "busybox", "ip", "dpkg")
+UNPACKED_CNI = ROOT / ".tools/debian/usr/lib/cni"
+CNI_DIR = UNPACKED_CNI if UNPACKED_CNI.is_dir() else Path("/usr/lib/cni")
 CTR = ("ctr", "--namespace=k8s.io")
 UNSHARE = ("unshare", "--mount", "--net", "--pid", "--cgroup", "--uts", "--ipc", "--kill-child", "--mount-proc")
 
@@ -22,7 +24,7 @@ def obstacle() -> str | None:
     """What this machine lacks to run the cluster."""
     if os.geteuid() != 0:
         return "root"
-    if missing := missing_programs() + [name for name in (*PROGRAMS, "/usr/lib/cni/ptp") if not find_program(name)]:
+    if missing := missing_programs() + [name for name in (*PROGRAMS, f"{CNI_DIR}/ptp") if not find_program(name)]:
         return ", ".join(missing)
     if not Path("/sys/fs/cgroup/memory").is_dir():
         return "a host with cgroup v1"
@@ -40,6 +42,7 @@ class NodeCluster(Process):
             "PATH": f"{os.environ['PATH']}:{ROOT / '.tools/bin'}",
             "KUBECONFIG": str(directory / "kubeconfig"),
             "HOME": str(directory),
+            "CNI_DIR": str(CNI_DIR),
         }
         for number, image in enumerate(images):
             image.write(directory / f"{number}.tar")

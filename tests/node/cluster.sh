@@ -2,6 +2,7 @@
 # Usage: cluster.sh DIRECTORY
 # Runs a one-node Kubernetes cluster until it is killed. cluster.py starts it, as process 1 of new namespaces that
 # have no route out. DIRECTORY holds the images to load (*.tar), and gets `kubeconfig`, the logs and at last `ready`.
+# CNI_DIR names the folder of CNI plugins.
 # There is no kube-proxy and no DNS. Pods reach the API server as usual, and it reaches a Service by its endpoints.
 set -euo pipefail
 
@@ -102,7 +103,7 @@ restrict_oom_score_adj = true
 disable_apparmor = true
 disable_cgroup = true
 [plugins."io.containerd.grpc.v1.cri".cni]
-bin_dir = "/usr/lib/cni"
+bin_dir = "${CNI_DIR:?}"
 conf_dir = "$dir/cni"
 [plugins."io.containerd.grpc.v1.cri".containerd]
 snapshotter = "native"

@@ -13,7 +13,7 @@ from tests.report.test_state import HOSTILE, V100
 from tests.support.client import Client
 from tests.support.objects import booked_pod, card, managed_node, plugin_node, pod, share
 from tests.support.priorities import create_classes, ranked
-from tests.support.process import ROOT, Process, free_ports, wait_until
+from tests.support.process import ROOT, Process, find_program, free_ports, wait_until
 
 MONITORING = ROOT / "deploy/monitoring"
 GIB = 2**30
@@ -22,7 +22,8 @@ GIB = 2**30
 def scrape(gpupack):
     """Each sample by its name and labels, as written. Needs promtool to have nothing to say."""
     text = gpupack.http.send("GET", "/metrics").body
-    checked = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, timeout=60)
+    command = [find_program("promtool"), "check", "metrics"]
+    checked = subprocess.run(command, input=text, capture_output=True, timeout=60)
     assert (checked.returncode, checked.stderr) == (0, b"")
     samples = (line.rpartition(" ") for line in text.decode().split("\n") if line.startswith("gpupack_"))
     return {name.removeprefix("gpupack_"): float(value) for name, _, value in samples}
@@ -115,7 +116,7 @@ def query(troubled, tmp_path, cleanup):
     (tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(config))
     (port,) = free_ports(1)
     command = [
-        "prometheus",
+        find_program("prometheus"),
         f"--config.file={tmp_path}/prometheus.yaml",
         f"--storage.tsdb.path={tmp_path}/samples",
         f"--web.listen-address=127.0.0.1:{port}",

@@ -1,7 +1,8 @@
 # make          builds build/gpupack
 # make run      serves the example cluster and places some pods (PORT=8888)
 # make test     runs every test; `make unit` and `make pytest` run one part (PYTEST_ARGS='-k restart')
-# make soak     and `make simulation`, `make planted-bugs` and `make races` hunt for rare faults (docs/testing.md)
+# make soak     and `make simulation`, `make planted-bugs` and `make races` hunt for rare faults
+#               (docs/internals/testing.md)
 # make lint     checks all code; `make format` fixes the layout
 # make fuzz     fuzzes each parser (FUZZ_SECONDS=600 each, FUZZ_TARGETS='json watch')
 # make bench    measures speed and memory; `make bench-quick` is the daily form

@@ -1,4 +1,4 @@
-# Made from deploy/chart by `make manifests`. Set both images before applying it, as docs/install.md shows.
+# Made from deploy/chart by `make manifests`. Set both images before applying it, as docs/start/install.md shows.
 apiVersion: v1
 kind: Namespace
 metadata:

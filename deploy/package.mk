@@ -1,4 +1,4 @@
-# Installing and packaging; included by the Makefile. docs/packages.md lists what goes where.
+# Installing and packaging; included by the Makefile. docs/reference/packages.md lists what goes where.
 
 PREFIX ?= /usr/local
 DEB_MAINTAINER ?= The gpupack project

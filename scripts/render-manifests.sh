@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 PATH=$PATH:$PWD/.tools/bin
 
 cat <<END
-# Made from deploy/chart by \`make manifests\`. Set both images before applying it, as docs/install.md shows.
+# Made from deploy/chart by \`make manifests\`. Set both images before applying it, as docs/start/install.md shows.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -1,5 +1,5 @@
 image:
-  # Required: no image is published. docs/install.md shows how to build and push one.
+  # Required: no image is published. docs/start/install.md shows how to build and push one.
   repository: ""
   # The chart's appVersion if empty.
   tag: ""

@@ -1,4 +1,4 @@
-# An invented cluster with one node for each way of sharing a GPU. docs/nodes.md explains the labels.
+# An invented cluster with one node for each way of sharing a GPU. docs/reference/nodes.md explains the labels.
 #   gpupack serve --cluster deploy/examples/cluster.yaml
 #   kubectl create -f deploy/examples/cluster.yaml    # on a test API server only: these nodes have no kubelet
 apiVersion: v1

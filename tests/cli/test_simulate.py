@@ -140,7 +140,7 @@ def test_the_manuals_examples_run_after_make(tmp_path):
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     (tmp_path / "build").mkdir()
     (tmp_path / "build/gpupack").symlink_to(ROOT / gpupack_binary())
-    examples = (ROOT / "docs/simulate.md").read_text().split("```")[1].removeprefix("sh\n")
+    examples = (ROOT / "docs/reference/simulate.md").read_text().split("```")[1].removeprefix("sh\n")
     for line in examples.splitlines():
         quick = [*shlex.split(line, comments=True), "--seeds=1", "--policy=best-fit"]
         subprocess.run(quick, cwd=tmp_path, check=True)

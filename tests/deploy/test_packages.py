@@ -64,7 +64,7 @@ def test_the_installed_program_places_a_pod(prefix, start_gpupack, tmp_path, mon
 def test_the_kubectl_plugin_and_the_manual_are_installed(prefix):
     assert run(prefix / "bin/kubectl-gpupack", "--version") == run(prefix / "bin/gpupack", "--version")
     manual = prefix / "share/doc/gpupack/docs"
-    assert (manual / "sharing.md").is_file()
+    assert (manual / "tasks/sharing.md").is_file()
     assert (manual / "../deploy/examples/vllm.yaml").is_file()
 
 

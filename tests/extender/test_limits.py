@@ -1,4 +1,4 @@
-"""What the listeners do past each limit in docs/limits.md."""
+"""What the listeners do past each limit in docs/reference/limits.md."""
 
 import contextlib
 import http.client

@@ -1,5 +1,6 @@
 /* A libnvidia-ml.so.1 with no GPUs behind it, for one thread. The file named in FAKE_NVML describes the machine, and is
- * read again when it changes; docs/agent.md gives its format. While NVML is initialised, FAKE_NVML.open exists. */
+ * read again when it changes; docs/reference/agent.md gives its format.
+ * While NVML is initialised, FAKE_NVML.open exists. */
 #include "agent/nvml.h"
 
 #include <fcntl.h>

@@ -58,7 +58,7 @@ def test_gauges_describe_the_cluster_and_name_no_pod(troubled):
 
 
 def test_the_manual_lists_every_metric(troubled):
-    manual = (ROOT / "docs/metrics.md").read_text()
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
     names = {re.sub(r"(_bucket|_sum|_count)?(\{.*)?$", "", name) for name in scrape(troubled)}
     assert [name for name in names if f"`{name}`" not in manual] == []
 

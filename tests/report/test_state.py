@@ -1,4 +1,4 @@
-"""/state for pollers. Every reply that these tests read is held to docs/openapi.yaml."""
+"""/state for pollers. Every reply that these tests read is held to docs/reference/openapi.yaml."""
 
 import gzip
 import json
@@ -29,7 +29,7 @@ from tests.support.objects import (
 )
 from tests.support.process import ROOT
 
-OPENAPI = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
+OPENAPI = yaml.safe_load((ROOT / "docs/reference/openapi.yaml").read_text())
 GZIP = {"Accept-Encoding": "gzip"}
 V100 = "Tesla-V100-SXM2-16GB"
 HOSTILE = '<b a="1">\\\'\n\t\x1b[2J\x7f é'

@@ -1,4 +1,4 @@
-/* tests/simulation/checks.h: what must hold. docs/testing.md lists it all, with the tolerances. */
+/* tests/simulation/checks.h: what must hold. docs/internals/testing.md lists it all, with the tolerances. */
 #pragma once
 #include "base/error.h"
 #include "tests/simulation/simulation.h"

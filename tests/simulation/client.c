@@ -13,7 +13,8 @@
 enum {
     TRIP_MS = 15,
     WORST_TRIP_MS = 1500,
-    LATEST_MS = 9000, /* with a slow trip, within the 11 s for which docs/failures.md lets a Binding be on its way */
+    /* with a slow trip, within the 11 s for which docs/internals/replicas.md lets a Binding be on its way */
+    LATEST_MS = 9000,
     RELIST_POLL_MS = 200,
     LIST_MS = 100,
     WORST_LIST_MS = 3000,

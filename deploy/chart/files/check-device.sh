@@ -3,7 +3,7 @@
 # NVIDIA_VISIBLE_DEVICES cannot tell, since some runtimes ignore it and others overwrite it.
 
 fail() {
-    printf '%s\n' "FAILED: $1" "$2" "See \"How the device reaches the container\" in docs/install.md."
+    printf '%s\n' "FAILED: $1" "$2" "See \"How the device reaches the container\" in docs/start/install.md."
     exit 1
 }
 

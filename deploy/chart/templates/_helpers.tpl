@@ -7,7 +7,7 @@ app.kubernetes.io/component: {{ . }}
 {{- end }}
 
 {{- define "gpupack.image" -}}
-{{- $missing := "Set image.repository: no gpupack image is published. Build one from deploy/Containerfile and push it to a registry of yours, as docs/install.md shows." -}}
+{{- $missing := "Set image.repository: no gpupack image is published. Build one from deploy/Containerfile and push it to a registry of yours, as docs/start/install.md shows." -}}
 {{ required $missing .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 

@@ -1,5 +1,4 @@
 /* gpupack agent: reads the options, and keeps the Node's two annotations true until a signal comes. */
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,6 +12,7 @@
 #include "base/json/tree.h"
 #include "base/log.h"
 #include "base/options.h"
+#include "base/threads.h"
 
 enum {
     POLL_MS = 250, /* a first sharer's bind waits for its holder to be reported */
@@ -101,11 +101,7 @@ static int poll_once(struct agent *agent, struct error *err)
 
 static int run(struct agent *agent, struct error *err)
 {
-    sigset_t stop_signals;
-    sigemptyset(&stop_signals);
-    sigaddset(&stop_signals, SIGTERM);
-    sigaddset(&stop_signals, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
+    sigset_t stop_signals = block_stop_signals();
     signal(SIGPIPE, SIG_IGN);
 
     struct kube_client *client = kube_client_create(agent->kubeconfig, 1, err);

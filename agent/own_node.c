@@ -1,12 +1,11 @@
 #include "agent/own_node.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
-#include "api/kube/transport.h"
 #include "api/kube/watch.h"
 #include "base/json/tree.h"
 #include "base/log.h"
+#include "base/threads.h"
 
 enum {
     PATCH_TIMEOUT_MS = 5000
@@ -24,14 +23,10 @@ struct own_node {
 /* Takes the node over. Given `only_after`, it does so only if nothing has come since that one. */
 static void replace_node(struct own_node *own, json_t *node, const json_t *only_after)
 {
-    pthread_mutex_lock(&own->lock);
-    json_t *dropped = node;
-    if (!only_after || own->node == only_after) {
-        dropped = own->node;
-        own->node = node;
-    }
-    pthread_mutex_unlock(&own->lock);
-    json_decref(dropped);
+    LOCK_MUTEX(&own->lock);
+    bool outdated = only_after && own->node != only_after;
+    json_decref(outdated ? node : own->node);
+    own->node = outdated ? own->node : node;
 }
 
 static void on_listing(void *context)
@@ -78,8 +73,7 @@ struct own_node *own_node_watch(struct kube_client *client, const char *name)
 {
     struct own_node *own = NEW(struct own_node);
     *own = (struct own_node){.client = client, .name = name, .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (pthread_create(&own->thread, NULL, follow, own) != 0)
-        abort();
+    own->thread = thread_start(follow, own);
     return own;
 }
 
@@ -93,10 +87,8 @@ void own_node_destroy(struct own_node *own)
 
 json_t *own_node_get(struct own_node *own)
 {
-    pthread_mutex_lock(&own->lock);
-    json_t *node = json_incref(own->node);
-    pthread_mutex_unlock(&own->lock);
-    return node;
+    LOCK_MUTEX(&own->lock);
+    return json_incref(own->node);
 }
 
 int own_node_annotate(struct own_node *own, const json_t *node, json_t *annotations, struct error *err)
@@ -111,7 +103,7 @@ int own_node_annotate(struct own_node *own, const json_t *node, json_t *annotati
         return 0;
 
     AUTO_BUFFER path = {0};
-    kube_add_escaped(&path, "/api/v1/nodes/", own->name);
+    buffer_add_url_part(&path, "/api/v1/nodes/", own->name);
     json_auto_t *patch = json_pack("{s:{s:O}}", "metadata", "annotations", changes);
     kube_call(own->client, &(struct kube_call){"PATCH", path.data, patch, PATCH_TIMEOUT_MS}, &reply, err);
     if (!reply)

@@ -32,5 +32,8 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 /* Adds text as a quoted JSON string. Bytes that are not UTF-8, as after a cut, become U+FFFD. */
 void buffer_add_quoted(struct buffer *buffer, const char *text);
 
+/* Adds the prefix as it is, then the text escaped for a URL's path or query. */
+void buffer_add_url_part(struct buffer *url, const char *prefix, const char *text);
+
 /* Adds a whole file or pipe. The error names the path. */
 int buffer_add_file(struct buffer *buffer, const char *path, size_t max_bytes, struct error *err);

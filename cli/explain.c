@@ -55,7 +55,7 @@ static json_t *ask_cluster(const struct source *source, const char *namespace, c
     if (finished)
         return finished;
     AUTO_BUFFER path = {0};
-    source_add_escaped(&path, "/explain?uid=", tree_text(pod, "metadata", "uid"));
+    buffer_add_url_part(&path, "/explain?uid=", tree_text(pod, "metadata", "uid"));
     json_t *verdict = source_get(source, path.data, err);
     if (verdict)
         verdict_add_message(verdict, pod);
@@ -69,8 +69,8 @@ static json_t *ask(const struct source *source, const char *namespace, const cha
     if (source->kube)
         return ask_cluster(source, namespace, name, err);
     AUTO_BUFFER path = {0};
-    source_add_escaped(&path, "/explain?namespace=", namespace);
-    source_add_escaped(&path, "&name=", name);
+    buffer_add_url_part(&path, "/explain?namespace=", namespace);
+    buffer_add_url_part(&path, "&name=", name);
     return source_get(source, path.data, err);
 }
 

@@ -17,13 +17,6 @@ enum {
     MAX_REPLY_BYTES = 1 << 30,
 };
 
-void source_add_escaped(struct buffer *url, const char *prefix, const char *text)
-{
-    char *escaped = must(curl_easy_escape(NULL, text, 0));
-    buffer_printf(url, "%s%s", prefix, escaped);
-    curl_free(escaped);
-}
-
 int source_open_file(struct source *source, struct policy *policy, struct error *err)
 {
     log_set_level("error"); /* the report says what is wrong with a node or pod */
@@ -178,8 +171,8 @@ static json_t *get_from_cluster(const struct source *source, const char *path, s
     AUTO_BUFFER list_path = {0};
     buffer_add_text(&list_path, "/api/v1");
     if (source->own_namespace)
-        source_add_escaped(&list_path, "/namespaces/", source->own_namespace);
-    source_add_escaped(&list_path, "/pods?fieldSelector=status.phase%3DRunning&labelSelector=", CHART_LABELS);
+        buffer_add_url_part(&list_path, "/namespaces/", source->own_namespace);
+    buffer_add_url_part(&list_path, "/pods?fieldSelector=status.phase%3DRunning&labelSelector=", CHART_LABELS);
     json_auto_t *list = source_get_object(source, list_path.data, err);
     if (!list) {
         error_format_context(err, "cannot look for gpupack's pods%s",

@@ -34,5 +34,3 @@ void source_close(struct source *source);
 json_t *source_get(const struct source *source, const char *path, struct error *err);
 /* For a cluster: the same from the API server itself. */
 json_t *source_get_object(const struct source *source, const char *path, struct error *err);
-/* Adds the prefix as it is, then the text escaped for a URL. */
-void source_add_escaped(struct buffer *url, const char *prefix, const char *text);

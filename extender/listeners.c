@@ -24,7 +24,6 @@ static const struct http_limits status_limits = {
 struct listeners {
     struct gate gate;
     struct http_server *verbs, *status;
-    struct webhook *webhook;
 };
 
 int listeners_check(const struct listener_settings *settings, struct error *err)
@@ -75,7 +74,7 @@ struct listeners *listeners_start(const struct listener_settings *settings, stru
     struct listeners *listeners = NEW(struct listeners);
     listeners->gate =
         (struct gate){.service = service, .mutual_tls = settings->client_ca, .reporting = PTHREAD_MUTEX_INITIALIZER};
-    if ((settings->webhook.listen && !(listeners->webhook = webhook_start(&settings->webhook, service, err))) ||
+    if ((settings->webhook.listen && webhook_start(&settings->webhook, service, err) < 0) ||
         (settings->status_listen && start_status(listeners, settings, err) < 0) ||
         start_verbs(listeners, settings, err) < 0) {
         listeners_stop(listeners);
@@ -90,7 +89,7 @@ void listeners_stop(struct listeners *listeners)
 {
     http_stop(listeners->verbs);
     http_stop(listeners->status);
-    webhook_stop(listeners->webhook);
+    webhook_stop(listeners->gate.service->webhook);
     reviewer_destroy(listeners->gate.reviewer);
     free(listeners);
 }

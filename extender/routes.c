@@ -184,9 +184,8 @@ static void serve_report(struct gate *gate, const struct route *route, const str
     } else if (clearance == CLEARANCE_FAILED) {
         http_fail(reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the token could not be checked; see gpupack's log");
     } else {
-        pthread_mutex_lock(&gate->reporting);
+        LOCK_MUTEX(&gate->reporting);
         serve(gate->service, route, *request, clearance == CLEARANCE_ALLOWED, reply);
-        pthread_mutex_unlock(&gate->reporting);
     }
 }
 

@@ -45,11 +45,7 @@ static int open_cluster(struct service *service, const struct settings *settings
 
 static int run(struct service *service, const struct settings *settings, struct error *err)
 {
-    sigset_t stop_signals;
-    sigemptyset(&stop_signals);
-    sigaddset(&stop_signals, SIGTERM);
-    sigaddset(&stop_signals, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
+    sigset_t stop_signals = block_stop_signals();
 
     struct listeners *listeners = listeners_start(&settings->listeners, service, err);
     if (!listeners)
@@ -59,8 +55,7 @@ static int run(struct service *service, const struct settings *settings, struct 
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 0;
     for (size_t i = 0; i < count; i++)
-        if (pthread_create(&threads[i], NULL, jobs[i], service) != 0)
-            abort();
+        threads[i] = thread_start(jobs[i], service);
 
     int signal_number;
     sigwait(&stop_signals, &signal_number);

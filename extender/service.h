@@ -1,11 +1,11 @@
 /* extender/service.h: the state that the server's threads share, and the job of each. */
 #pragma once
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "api/kube/client.h"
 #include "api/pod/holder.h"
 #include "api/protocol/protocol.h"
+#include "base/threads.h"
 #include "extender/http/http.h"
 #include "extender/leader/fence.h"
 #include "ledger/ledger.h"
@@ -35,6 +35,7 @@ struct service {
     struct kube_client *kube; /* NULL when serving a file */
     struct leadership *leadership;
     struct state_cache *state_cache;
+    struct webhook *webhook; /* NULL unless it is served */
     struct counters counters;
     const char *address, *device_prefix;
     struct holder_settings holders;
@@ -42,20 +43,8 @@ struct service {
     atomic_bool nodes_synced, pods_synced, webhook_untrusted, stopping;
 };
 
-static inline struct service *service_lock(struct service *service)
-{
-    pthread_mutex_lock(&service->lock);
-    return service;
-}
-
-static inline void service_unlock(struct service **service)
-{
-    pthread_mutex_unlock(&(*service)->lock);
-}
-
 /* Holds the lock to the end of the block. */
-#define LOCK(owner)                                                                                                    \
-    __attribute__((cleanup(service_unlock), unused)) struct service *locked_service = service_lock(owner)
+#define LOCK(service) LOCK_MUTEX(&(service)->lock)
 
 static inline bool service_ready(const struct service *service)
 {

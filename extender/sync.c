@@ -16,48 +16,85 @@ enum {
     BUDGETS_PER_PAGE = 500,
 };
 
-static json_t *parse(struct span object)
+/* Takes the lock itself, once it has decoded what it needs. */
+typedef void object_handler(struct service *service, const json_t *tree);
+
+/* What differs between the watches of nodes, pods and budgets. */
+struct collection {
+    struct service *service;
+    const char *path, *field_selector;
+    int page_size;
+    void (*listing)(struct ledger *ledger), (*listed)(struct ledger *ledger);
+    object_handler *changed, *deleted;
+    /* The rest is only for a list that readiness and each new term wait for. */
+    atomic_bool *synced;
+    enum term_list term_list;
+    const char *listed_message;
+};
+
+static void on_listing(void *context)
+{
+    const struct collection *collection = context;
+    LOCK(collection->service);
+    collection->listing(collection->service->ledger);
+    if (collection->synced)
+        term_listing(collection->service, collection->term_list);
+}
+
+static void on_listed(void *context)
+{
+    const struct collection *collection = context;
+    LOCK(collection->service);
+    collection->listed(collection->service->ledger);
+    if (!collection->synced)
+        return;
+    *collection->synced = true;
+    log_info(collection->listed_message);
+    term_listed(collection->service, collection->term_list);
+}
+
+static void pass_on(struct service *service, struct span object, object_handler *handle)
 {
     struct error err;
-    json_t *tree = object_parse(object, &err);
-    if (!tree)
+    json_auto_t *tree = object_parse(object, &err);
+    if (tree)
+        handle(service, tree);
+    else
         log_error("object cannot be read", "error", err.text);
-    return tree;
 }
 
-static void nodes_listing(void *context)
+static void on_changed(void *context, struct span object)
 {
-    struct service *service = context;
-    LOCK(service);
-    ledger_nodes_listing(service->ledger);
-    term_listing(service, TERM_NODES);
+    const struct collection *collection = context;
+    pass_on(collection->service, object, collection->changed);
 }
 
-static void nodes_listed(void *context)
+static void on_deleted(void *context, struct span object)
 {
-    struct service *service = context;
-    LOCK(service);
-    ledger_nodes_listed(service->ledger);
-    service->nodes_synced = true;
-    log_info("nodes listed");
-    term_listed(service, TERM_NODES);
+    const struct collection *collection = context;
+    pass_on(collection->service, object, collection->deleted);
 }
 
-static void node_changed(void *context, struct span object)
+static void *follow(struct collection *collection)
 {
-    struct service *service = context;
-    json_auto_t *tree = parse(object);
-    if (!tree)
-        return;
+    struct kube_watcher watcher = {
+        collection->path, collection->field_selector, collection->page_size, collection, on_listing, on_listed,
+        on_changed,       .deleted = on_deleted};
+    if (collection->synced)
+        watcher.relist_fd = term_await_first_list(collection->service, collection->term_list);
+    kube_watch(collection->service->kube, &watcher);
+    return NULL;
+}
+
+static void node_changed(struct service *service, const json_t *tree)
+{
     struct inventory *inventory = node_decode(tree);
     LOCK(service);
     ledger_node_seen(service->ledger, tree_text(tree, "metadata", "name"), inventory);
 }
 
-static void node_deleted(void *context, struct span object)
+static void node_deleted(struct service *service, const json_t *tree)
 {
-    struct service *service = context;
-    json_auto_t *tree = parse(object);
     LOCK(service);
     ledger_node_gone(service->ledger, tree_text(tree, "metadata", "name"));
 }
@@ -65,40 +102,13 @@ static void node_deleted(void *context, struct span object)
 void *sync_nodes(void *context)
 {
     struct service *service = context;
-    struct kube_watcher watcher = {.path = "/api/v1/nodes",
-                                   .page_size = NODES_PER_PAGE,
-                                   .context = service,
-                                   .listing = nodes_listing,
-                                   .listed = nodes_listed,
-                                   .changed = node_changed,
-                                   .deleted = node_deleted,
-                                   .relist_fd = term_await_first_list(service, TERM_NODES)};
-    kube_watch(service->kube, &watcher);
-    return NULL;
+    return follow(&(struct collection){service, "/api/v1/nodes", NULL, NODES_PER_PAGE, ledger_nodes_listing,
+                                       ledger_nodes_listed, node_changed, node_deleted, &service->nodes_synced,
+                                       TERM_NODES, "nodes listed"});
 }
 
-static void pods_listing(void *context)
+static void pod_changed(struct service *service, const json_t *tree)
 {
-    struct service *service = context;
-    LOCK(service);
-    ledger_pods_listing(service->ledger);
-    term_listing(service, TERM_PODS);
-}
-
-static void pods_listed(void *context)
-{
-    struct service *service = context;
-    LOCK(service);
-    ledger_pods_listed(service->ledger);
-    service->pods_synced = true;
-    log_info("pods listed");
-    term_listed(service, TERM_PODS);
-}
-
-static void pod_changed(void *context, struct span object)
-{
-    struct service *service = context;
-    json_auto_t *tree = parse(object);
     AUTO_POD pod = {0};
     struct error err;
     if (pod_decode(tree, POD_FROM_CLUSTER, &pod, &err) < 0) {
@@ -109,10 +119,8 @@ static void pod_changed(void *context, struct span object)
     ledger_pod_seen(service->ledger, &pod);
 }
 
-static void pod_deleted(void *context, struct span object)
+static void pod_deleted(struct service *service, const json_t *tree)
 {
-    struct service *service = context;
-    json_auto_t *tree = parse(object);
     LOCK(service);
     ledger_pod_gone(service->ledger, tree_text(tree, "metadata", "uid"));
 }
@@ -120,62 +128,27 @@ static void pod_deleted(void *context, struct span object)
 void *sync_pods(void *context)
 {
     struct service *service = context;
-    struct kube_watcher watcher = {.path = "/api/v1/pods",
-                                   .field_selector = UNFINISHED_PODS,
-                                   .page_size = PODS_PER_PAGE,
-                                   .context = service,
-                                   .listing = pods_listing,
-                                   .listed = pods_listed,
-                                   .changed = pod_changed,
-                                   .deleted = pod_deleted,
-                                   .relist_fd = term_await_first_list(service, TERM_PODS)};
-    kube_watch(service->kube, &watcher);
-    return NULL;
+    return follow(&(struct collection){service, "/api/v1/pods", UNFINISHED_PODS, PODS_PER_PAGE, ledger_pods_listing,
+                                       ledger_pods_listed, pod_changed, pod_deleted, &service->pods_synced, TERM_PODS,
+                                       "pods listed"});
 }
 
-static void budget_list_begun(void *context)
+static void budget_changed(struct service *service, const json_t *tree)
 {
-    struct service *service = context;
-    LOCK(service);
-    budgets_listing(service->ledger);
-}
-
-static void budget_list_ended(void *context)
-{
-    struct service *service = context;
-    LOCK(service);
-    budgets_listed(service->ledger);
-}
-
-static void budget_changed(void *context, struct span object)
-{
-    struct service *service = context;
-    json_auto_t *tree = parse(object);
-    if (!tree)
-        return;
     struct budget budget = budget_decode(tree);
     LOCK(service);
     budgets_seen(service->ledger, budget);
 }
 
-static void budget_deleted(void *context, struct span object)
+static void budget_deleted(struct service *service, const json_t *tree)
 {
-    struct service *service = context;
-    json_auto_t *tree = parse(object);
     LOCK(service);
     budgets_gone(service->ledger, key_of(tree_text(tree, "metadata", "uid")));
 }
 
-void *sync_budgets(void *context)
+void *sync_budgets(void *service)
 {
-    struct service *service = context;
-    struct kube_watcher watcher = {.path = "/apis/policy/v1/poddisruptionbudgets",
-                                   .page_size = BUDGETS_PER_PAGE,
-                                   .context = service,
-                                   .listing = budget_list_begun,
-                                   .listed = budget_list_ended,
-                                   .changed = budget_changed,
-                                   .deleted = budget_deleted};
-    kube_watch(service->kube, &watcher);
-    return NULL;
+    return follow(&(struct collection){service, "/apis/policy/v1/poddisruptionbudgets", NULL, BUDGETS_PER_PAGE,
+                                       budgets_listing, budgets_listed, budget_changed, budget_deleted,
+                                       .synced = NULL});
 }

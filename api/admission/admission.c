@@ -6,27 +6,21 @@
 
 #define REVIEW_VERSION "admission.k8s.io/v1"
 
-enum treatment {
-    MUTATE_OR_REFUSE,
-    ROUTE_OR_LEAVE,
-    LEAVE,
-};
-
 static bool creates_pod(const json_t *request)
 {
     return strcmp(tree_text(request, "operation"), "CREATE") == 0 &&
            strcmp(tree_text(request, "kind", "kind"), "Pod") == 0;
 }
 
-static void add_verdict(const json_t *request, const struct admission_settings *settings, enum treatment treatment,
+static void add_verdict(const json_t *request, const struct admission_settings *settings, enum admission_mode mode,
                         struct buffer *out)
 {
     json_t *before = tree_get(request, "object");
     json_auto_t *after = json_deep_copy(before);
     struct error refusal;
-    bool refused = treatment != LEAVE && creates_pod(request) &&
+    bool refused = mode != LEAVE_ALONE && creates_pod(request) &&
                    admission_mutate(after, tree_text(request, "namespace"), settings, &refusal) < 0;
-    if (refused && treatment == MUTATE_OR_REFUSE) {
+    if (refused && mode == MUTATE_OR_REFUSE) {
         buffer_add_text(out, "\"allowed\":false,\"status\":{\"code\":400,\"reason\":\"BadRequest\",\"message\":");
         buffer_add_quoted(out, refusal.text);
         buffer_add_text(out, "}");
@@ -34,7 +28,7 @@ static void add_verdict(const json_t *request, const struct admission_settings *
     }
     buffer_add_text(out, "\"allowed\":true");
     bool routed = !refused && strcmp(tree_text(after, "spec", "schedulerName"), settings->scheduler_name) == 0;
-    if (!routed && treatment != MUTATE_OR_REFUSE)
+    if (!routed && mode != MUTATE_OR_REFUSE)
         return;
     json_auto_t *patch = patch_between(before, after);
     if (!json_array_size(patch))
@@ -46,8 +40,8 @@ static void add_verdict(const json_t *request, const struct admission_settings *
     buffer_add_text(out, "\"");
 }
 
-static int answer(struct span body, const struct admission_settings *settings, enum treatment treatment,
-                  struct buffer *out, struct error *err)
+int admission_answer(struct span body, const struct admission_settings *settings, enum admission_mode mode,
+                     struct buffer *out, struct error *err)
 {
     json_error_t why;
     json_auto_t *review = json_loadb(body.start, body.length, JSON_ALLOW_NUL, &why);
@@ -60,18 +54,7 @@ static int answer(struct span body, const struct admission_settings *settings, e
     buffer_add_text(out, "{\"apiVersion\":\"" REVIEW_VERSION "\",\"kind\":\"AdmissionReview\",\"response\":{\"uid\":");
     buffer_add_quoted(out, tree_text(request, "uid"));
     buffer_add_text(out, ",");
-    add_verdict(request, settings, treatment, out);
+    add_verdict(request, settings, mode, out);
     buffer_add_text(out, "}}");
     return 0;
-}
-
-int admission_answer(struct span body, const struct admission_settings *settings, struct buffer *out, struct error *err)
-{
-    return answer(body, settings, MUTATE_OR_REFUSE, out, err);
-}
-
-int admission_answer_plain(struct span body, const struct admission_settings *settings, bool may_route,
-                           struct buffer *out, struct error *err)
-{
-    return answer(body, settings, may_route ? ROUTE_OR_LEAVE : LEAVE, out, err);
 }

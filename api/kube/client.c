@@ -2,18 +2,18 @@
 
 #include <curl/curl.h>
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "api/kube/transport.h"
 #include "base/json/tree.h"
+#include "base/threads.h"
 
 struct kube_client {
     struct kube_server server;
     pthread_mutex_t lock; /* guards the stack */
     pthread_cond_t returned;
-    /* A stack, so that a light load keeps using the few connections that are already open. */
+    /* A stack, so that a few calls at a time keep using the few connections that are already open. */
     struct kube_connection **idle;
     int idle_count;
 };
@@ -26,9 +26,8 @@ struct kube_client *kube_client_create(const char *kubeconfig_path, int max_call
         return NULL;
     }
     struct kube_client *client = NEW(struct kube_client);
+    *client = (struct kube_client){.lock = PTHREAD_MUTEX_INITIALIZER, .returned = PTHREAD_COND_INITIALIZER};
     struct kube_server *server = &client->server;
-    pthread_mutex_init(&client->lock, NULL);
-    pthread_cond_init(&client->returned, NULL);
     server->credentials = kube_credentials_create(&server->config, &server->stop);
     client->idle = new_array(max_calls, sizeof *client->idle);
     while (client->idle_count < max_calls)
@@ -45,10 +44,9 @@ struct kube_client *kube_client_create(const char *kubeconfig_path, int max_call
 
 void kube_client_stop(struct kube_client *client)
 {
-    pthread_mutex_lock(&client->lock);
+    LOCK_MUTEX(&client->lock);
     stop_raise(&client->server.stop);
     pthread_cond_broadcast(&client->returned);
-    pthread_mutex_unlock(&client->lock);
 }
 
 void kube_client_destroy(struct kube_client *client)
@@ -62,8 +60,6 @@ void kube_client_destroy(struct kube_client *client)
     kube_credentials_destroy(client->server.credentials);
     kube_config_free(&client->server.config);
     close(client->server.stop.fd);
-    pthread_cond_destroy(&client->returned);
-    pthread_mutex_destroy(&client->lock);
     free(client);
     curl_global_cleanup();
 }
@@ -81,16 +77,12 @@ const char *kube_client_namespace(const struct kube_client *client)
 static struct kube_connection *take_turn(struct kube_client *client, int64_t deadline_ms, struct error *err)
 {
     const struct stop *stop = &client->server.stop;
-    struct timespec deadline = clock_deadline(deadline_ms);
-    pthread_mutex_lock(&client->lock);
-    for (int late = 0; !client->idle_count && !stop->raised && !late;)
-        late = pthread_cond_clockwait(&client->returned, &client->lock, CLOCK_MONOTONIC, &deadline);
-    struct kube_connection *connection =
-        client->idle_count && !stop->raised ? client->idle[--client->idle_count] : NULL;
-    pthread_mutex_unlock(&client->lock);
-    if (!connection)
-        error_format(err, stop->raised ? STOPPING : "timed out behind other calls to the API server");
-    return connection;
+    LOCK_MUTEX(&client->lock);
+    for (bool in_time = true; in_time && !client->idle_count && !stop->raised;)
+        in_time = clock_wait(&client->returned, &client->lock, deadline_ms);
+    if (!client->idle_count || stop->raised)
+        return error_null(err, stop->raised ? STOPPING : "timed out behind other calls to the API server");
+    return client->idle[--client->idle_count];
 }
 
 static int exchange_in_turn(struct kube_client *client, struct kube_exchange *exchange, struct error *err)
@@ -99,10 +91,9 @@ static int exchange_in_turn(struct kube_client *client, struct kube_exchange *ex
     if (!connection)
         return KUBE_NOT_SENT;
     int status = kube_exchange(connection, exchange, err);
-    pthread_mutex_lock(&client->lock);
+    LOCK_MUTEX(&client->lock);
     client->idle[client->idle_count++] = connection;
     pthread_cond_signal(&client->returned);
-    pthread_mutex_unlock(&client->lock);
     return status;
 }
 
@@ -145,8 +136,8 @@ int kube_call_on(struct kube_client *client, struct kube_connection *own, const 
 char *kube_pod_path(const char *namespace, const char *name, const char *suffix)
 {
     struct buffer path = {0};
-    kube_add_escaped(&path, "/api/v1/namespaces/", namespace);
-    kube_add_escaped(&path, "/pods/", name);
+    buffer_add_url_part(&path, "/api/v1/namespaces/", namespace);
+    buffer_add_url_part(&path, "/pods/", name);
     buffer_add_text(&path, suffix ? suffix : "");
     return path.data;
 }

@@ -33,5 +33,18 @@ enum {
  * A write that may have reached the server is never sent again behind the caller's back. */
 int kube_call(struct kube_client *client, const struct kube_call *call, json_t **reply, struct error *err);
 
+static inline bool kube_status_ok(int status)
+{
+    return status >= 200 && status < 300;
+}
+
+/* The object at the path, which the caller owns, or NULL. */
+static inline json_t *kube_get(struct kube_client *client, const char *path, int timeout_ms, struct error *err)
+{
+    json_t *reply;
+    kube_call(client, &(struct kube_call){"GET", path, NULL, timeout_ms}, &reply, err);
+    return reply;
+}
+
 /* "/api/v1/namespaces/NAMESPACE/pods/NAME" and the suffix, with both names escaped. The caller frees it. */
 char *kube_pod_path(const char *namespace, const char *name, const char *suffix);

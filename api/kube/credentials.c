@@ -1,12 +1,12 @@
 #include "api/kube/credentials.h"
 
 #include <ctype.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "api/kube/plugin.h"
 #include "base/json/tree.h"
 #include "base/log.h"
+#include "base/threads.h"
 
 enum {
     TOKEN_FILE_LIFE_MS = 60000,
@@ -70,7 +70,7 @@ static void *renew(void *argument)
     int64_t expires_ms;
     json_t *login = fetch(credentials, &expires_ms, &failure);
 
-    pthread_mutex_lock(&credentials->lock);
+    LOCK_MUTEX(&credentials->lock);
     bool old_may_serve = credentials->login && !credentials->rejected;
     if (old_may_serve && !login && credentials->config->token_path) {
         log_warn("cannot reread the token, so the last one stays in use", "error", failure.text);
@@ -85,7 +85,6 @@ static void *renew(void *argument)
     credentials->renewing = credentials->rejected = false;
     credentials->renewals++;
     pthread_cond_broadcast(&credentials->renewed);
-    pthread_mutex_unlock(&credentials->lock);
     return NULL;
 }
 
@@ -102,9 +101,8 @@ static int await_renewal(struct kube_credentials *credentials, int64_t deadline_
         credentials->renewer = renewer;
         credentials->renewing = true;
     }
-    struct timespec deadline = clock_deadline(deadline_ms);
     for (uint64_t before = credentials->renewals; credentials->renewals == before;)
-        if (pthread_cond_clockwait(&credentials->renewed, &credentials->lock, CLOCK_MONOTONIC, &deadline) != 0)
+        if (!clock_wait(&credentials->renewed, &credentials->lock, deadline_ms))
             return error_set(err, "timed out waiting for credentials");
     return 0;
 }
@@ -112,33 +110,30 @@ static int await_renewal(struct kube_credentials *credentials, int64_t deadline_
 int kube_credentials_get(struct kube_credentials *credentials, struct kube_login *login, int64_t deadline_ms,
                          struct error *err)
 {
-    pthread_mutex_lock(&credentials->lock);
+    LOCK_MUTEX(&credentials->lock);
     bool fresh = !credentials->rejected && clock_ms() < credentials->expires_ms;
-    int result = fresh ? 0 : await_renewal(credentials, deadline_ms, err);
-    if (result == 0 && !credentials->login)
-        result = error_set(err, "%s", credentials->failure.text);
-    if (result == 0 && login->generation != credentials->generation) {
+    if (!fresh && await_renewal(credentials, deadline_ms, err) < 0)
+        return -1;
+    if (!credentials->login)
+        return error_set(err, "%s", credentials->failure.text);
+    if (login->generation != credentials->generation) {
         json_decref(login->fields);
         *login = (struct kube_login){must(json_deep_copy(credentials->login)), credentials->generation};
     }
-    pthread_mutex_unlock(&credentials->lock);
-    return result;
+    return 0;
 }
 
 void kube_credentials_reject(struct kube_credentials *credentials, const struct kube_login *login)
 {
-    pthread_mutex_lock(&credentials->lock);
+    LOCK_MUTEX(&credentials->lock);
     credentials->rejected |= login->generation == credentials->generation;
-    pthread_mutex_unlock(&credentials->lock);
 }
 
 struct kube_credentials *kube_credentials_create(const struct kube_config *config, const struct stop *stop)
 {
     struct kube_credentials *credentials = NEW(struct kube_credentials);
-    credentials->config = config;
-    credentials->stop = stop;
-    pthread_mutex_init(&credentials->lock, NULL);
-    pthread_cond_init(&credentials->renewed, NULL);
+    *credentials =
+        (struct kube_credentials){config, stop, PTHREAD_MUTEX_INITIALIZER, .renewed = PTHREAD_COND_INITIALIZER};
     return credentials;
 }
 
@@ -150,7 +145,5 @@ void kube_credentials_destroy(struct kube_credentials *credentials)
     if (started)
         pthread_join(credentials->renewer, NULL);
     json_decref(credentials->login);
-    pthread_cond_destroy(&credentials->renewed);
-    pthread_mutex_destroy(&credentials->lock);
     free(credentials);
 }

@@ -295,14 +295,3 @@ void kube_exchange_free(struct kube_exchange *exchange)
     buffer_free(&exchange->reply);
     exchange->retry_after_ms = 0;
 }
-
-void kube_add_escaped(struct buffer *url, const char *prefix, const char *text)
-{
-    buffer_add_text(url, prefix);
-    /* In pieces, because libcurl fails on very long text. */
-    for (size_t length; (length = strnlen(text, MIB / 16)); text += length) {
-        char *escaped = must(curl_easy_escape(NULL, text, length));
-        buffer_add_text(url, escaped);
-        curl_free(escaped);
-    }
-}

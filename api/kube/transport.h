@@ -39,11 +39,3 @@ void kube_exchange_free(struct kube_exchange *exchange);
 
 /* Returns a status, and sets err, as kube_call does. It tries once more after a 401, but leaves 429 to the caller. */
 int kube_exchange(struct kube_connection *connection, struct kube_exchange *exchange, struct error *err);
-
-static inline bool kube_status_ok(int status)
-{
-    return status >= 200 && status < 300;
-}
-
-/* Adds the prefix as it is, then the text escaped for a URL's path or query. */
-void kube_add_escaped(struct buffer *url, const char *prefix, const char *text);

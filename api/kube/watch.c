@@ -45,7 +45,7 @@ static int64_t random_between(struct watch *watch, int64_t least, int64_t most)
 static void add_selector(const struct watch *watch, struct buffer *path)
 {
     if (watch->watcher->field_selector)
-        kube_add_escaped(path, "&fieldSelector=", watch->watcher->field_selector);
+        buffer_add_url_part(path, "&fieldSelector=", watch->watcher->field_selector);
 }
 
 /* Whether the same request may yet succeed. Any other refusal, 410 above all, calls for a fresh list. */
@@ -80,7 +80,7 @@ static int list_page(struct watch *watch, struct kube_exchange *exchange, struct
     buffer_printf(&path, "%s?limit=%d", watcher->path, watcher->page_size);
     add_selector(watch, &path);
     if (watch->next_page)
-        kube_add_escaped(&path, "&continue=", json_string_value(watch->next_page));
+        buffer_add_url_part(&path, "&continue=", json_string_value(watch->next_page));
     else
         watcher->listing(watcher->context);
     exchange->path = path.data;
@@ -166,7 +166,7 @@ static int follow_events(struct watch *watch, struct kube_exchange *exchange, st
     int timeout_s = random_between(watch, LEAST_WATCH_S, MOST_WATCH_S);
     AUTO_BUFFER path = {0};
     buffer_printf(&path, "%s?watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", watch->watcher->path, timeout_s);
-    kube_add_escaped(&path, "&resourceVersion=", json_string_value(watch->version));
+    buffer_add_url_part(&path, "&resourceVersion=", json_string_value(watch->version));
     add_selector(watch, &path);
     *exchange = (struct kube_exchange){.path = path.data,
                                        .deadline_ms = started_ms + timeout_s * 1000 + WATCH_GRACE_MS,

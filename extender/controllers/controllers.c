@@ -5,6 +5,8 @@
 const struct controller controllers[] = {
     {.step = expire_step, .most_at_once = 1, .runs = RUNS_ALWAYS},
     {.step = fence_step, .most_at_once = 8, .runs = RUNS_ON_CLUSTER},
+    {.step = trust_step, .most_at_once = 1, .runs = RUNS_WITH_WEBHOOK},
+    {.step = routing_step, .most_at_once = 1, .runs = RUNS_WITH_WEBHOOK},
     {.step = settle_step, .most_at_once = 2, .runs = RUNS_AS_LEADER},
     {.step = wake_step, .most_at_once = 2, .runs = RUNS_AS_LEADER},
     {.step = nominate_step, .most_at_once = 4, .runs = RUNS_AS_LEADER},
@@ -14,6 +16,13 @@ const struct controller controllers[] = {
     {.step = overuse_step, .most_at_once = 1, .runs = RUNS_AS_LEADER},
 };
 const size_t controller_count = ARRAY_LEN(controllers);
+
+bool controller_is_needed(const struct controller *controller, const struct service *service)
+{
+    if (controller->runs == RUNS_WITH_WEBHOOK)
+        return service->webhook;
+    return controller->runs == RUNS_ALWAYS || service->kube;
+}
 
 enum step controller_step(const struct controller *controller, struct service *service)
 {

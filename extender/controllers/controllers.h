@@ -13,20 +13,24 @@ enum step {
 typedef enum step step_function(struct service *service);
 step_function expire_step, settle_step, wake_step, nominate_step, overuse_step, preempt_step, reservation_step,
     borrow_step;
-step_function fence_step;
+step_function fence_step, trust_step, routing_step;
 
 struct controller {
     step_function *step;
     int most_at_once;
     enum {
         RUNS_ALWAYS,
-        RUNS_AS_LEADER,  /* of a cluster, since it writes there */
-        RUNS_ON_CLUSTER, /* whether or not this replica leads */
+        RUNS_AS_LEADER,    /* of a cluster, since it writes there */
+        RUNS_ON_CLUSTER,   /* whether or not this replica leads */
+        RUNS_WITH_WEBHOOK, /* likewise */
     } runs;
 };
 
 extern const struct controller controllers[];
 extern const size_t controller_count;
+
+/* Whether this service will ever have work for the controller. Only then may its steps be taken. */
+bool controller_is_needed(const struct controller *controller, const struct service *service);
 
 /* Takes one step, if the controller may run now. */
 enum step controller_step(const struct controller *controller, struct service *service);

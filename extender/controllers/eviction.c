@@ -65,7 +65,7 @@ static json_t *list(struct service *service, const char *path)
 struct inventory *node_fetch(struct service *service, const char *name)
 {
     AUTO_BUFFER path = {0};
-    kube_add_escaped(&path, "/api/v1/nodes?fieldSelector=metadata.name%3D", name);
+    buffer_add_url_part(&path, "/api/v1/nodes?fieldSelector=metadata.name%3D", name);
     json_auto_t *reply = list(service, path.data);
     const json_t *node = json_array_get(tree_get(reply, "items"), 0);
     return node ? node_decode(node) : NULL;
@@ -74,7 +74,7 @@ struct inventory *node_fetch(struct service *service, const char *name)
 bool budgets_fetch(struct service *service, const char *namespace, struct budget **budgets, size_t *count)
 {
     AUTO_BUFFER path = {0};
-    kube_add_escaped(&path, "/apis/policy/v1/namespaces/", namespace);
+    buffer_add_url_part(&path, "/apis/policy/v1/namespaces/", namespace);
     buffer_add_text(&path, "/poddisruptionbudgets");
     json_auto_t *reply = list(service, path.data);
     size_t i;

@@ -83,9 +83,8 @@ void runner_start(struct runner *runner)
 {
     for (struct crew *crew = runner->crews; crew < runner->crews + controller_count; crew++)
         for (int i = 0; i < crew->controller->most_at_once; i++)
-            if ((crew->service->kube || crew->controller->runs == RUNS_ALWAYS) &&
-                pthread_create(APPEND(crew->threads, crew->thread_count), NULL, work, crew) != 0)
-                abort();
+            if (controller_is_needed(crew->controller, crew->service))
+                *APPEND(crew->threads, crew->thread_count) = thread_start(work, crew);
 }
 
 static void rouse(struct crew *crew)

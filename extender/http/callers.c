@@ -1,11 +1,11 @@
 #include "extender/http/callers.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <utlist.h>
 
 #include "base/clock.h"
+#include "base/threads.h"
 
 enum {
     SWEEP_MS = 500
@@ -36,16 +36,14 @@ static void hang_up(struct callers *callers, struct caller *caller)
 static void *sweep(void *context)
 {
     struct callers *callers = context;
-    pthread_mutex_lock(&callers->lock);
+    LOCK_MUTEX(&callers->lock);
     while (!callers->stopping) {
         int64_t now_ms = clock_ms();
         for (struct caller *caller = callers->oldest; caller; caller = caller->next)
             if (caller->deadline_ms < now_ms)
                 hang_up(callers, caller);
-        struct timespec next = clock_deadline(now_ms + SWEEP_MS);
-        pthread_cond_clockwait(&callers->stop_due, &callers->lock, CLOCK_MONOTONIC, &next);
+        clock_wait(&callers->stop_due, &callers->lock, now_ms + SWEEP_MS);
     }
-    pthread_mutex_unlock(&callers->lock);
     return NULL;
 }
 
@@ -53,8 +51,7 @@ struct callers *callers_start(size_t most)
 {
     struct callers *callers = NEW(struct callers);
     *callers = (struct callers){.lock = PTHREAD_MUTEX_INITIALIZER, .stop_due = PTHREAD_COND_INITIALIZER, .most = most};
-    if (pthread_create(&callers->sweeper, NULL, sweep, callers) != 0)
-        abort();
+    callers->sweeper = thread_start(sweep, callers);
     return callers;
 }
 
@@ -70,7 +67,7 @@ void callers_stop(struct callers *callers)
 
 void callers_add(struct callers *callers, struct caller *caller)
 {
-    pthread_mutex_lock(&callers->lock);
+    LOCK_MUTEX(&callers->lock);
     for (struct caller *other = callers->oldest; other && callers->count == callers->most; other = other->next)
         if (other->counted && !other->keeps_place)
             hang_up(callers, other);
@@ -78,13 +75,11 @@ void callers_add(struct callers *callers, struct caller *caller)
     caller->surplus = !caller->counted;
     callers->count += caller->counted;
     DL_APPEND(callers->oldest, caller);
-    pthread_mutex_unlock(&callers->lock);
 }
 
 void callers_remove(struct callers *callers, struct caller *caller)
 {
-    pthread_mutex_lock(&callers->lock);
+    LOCK_MUTEX(&callers->lock);
     free_place(callers, caller);
     DL_DELETE(callers->oldest, caller);
-    pthread_mutex_unlock(&callers->lock);
 }

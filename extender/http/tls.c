@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/threads.h"
 
 enum {
     MAX_PEM_BYTES = MIB
@@ -31,11 +32,10 @@ void tls_release(struct tls_keys *keys)
 
 void tls_hold(struct tls_held *held, const char *certificate_pem, const char *key_pem)
 {
-    pthread_mutex_lock(&held->lock);
+    LOCK_MUTEX(&held->lock);
     held->certificate.length = held->key.length = 0;
     buffer_add_text(&held->certificate, certificate_pem);
     buffer_add_text(&held->key, key_pem);
-    pthread_mutex_unlock(&held->lock);
 }
 
 static int read_pair(const struct tls_files *files, struct buffer *certificate, struct buffer *key, struct error *err)
@@ -45,12 +45,11 @@ static int read_pair(const struct tls_files *files, struct buffer *certificate, 
         return buffer_add_file(certificate, files->certificate, MAX_PEM_BYTES, err) < 0
                    ? -1
                    : buffer_add_file(key, files->key, MAX_PEM_BYTES, err);
-    pthread_mutex_lock(&held->lock);
+    LOCK_MUTEX(&held->lock);
     if (held->certificate.length) {
         buffer_add_text(certificate, held->certificate.data);
         buffer_add_text(key, held->key.data);
     }
-    pthread_mutex_unlock(&held->lock);
     return certificate->data ? 0 : error_set(err, "%s is not made yet", files->certificate);
 }
 

@@ -37,19 +37,10 @@ struct leadership {
     bool tried, standing_by;
 };
 
-static struct leadership *guard(struct leadership *leadership)
-{
-    pthread_mutex_lock(&leadership->lock);
-    return leadership;
-}
-
-static void unguard(struct leadership **leadership)
-{
-    pthread_mutex_unlock(&(*leadership)->lock);
-}
-
 /* Declares `state`, and holds its lock to the end of the block. */
-#define GUARD(service) __attribute__((cleanup(unguard))) struct leadership *state = guard((service)->leadership)
+#define GUARD(service)                                                                                                 \
+    struct leadership *state = (service)->leadership;                                                                  \
+    LOCK_MUTEX(&state->lock)
 
 /* False once the time has come, or the service is stopping. */
 static bool wait_for_change(const struct service *service, int64_t until_ms)

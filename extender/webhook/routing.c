@@ -1,12 +1,12 @@
-#include "extender/webhook/routing.h"
-
+/* Looks for GPUs that gpupack could not place pods on. While there are any, plain GPU pods keep their scheduler. */
 #include <microhttpd.h>
-#include <stdlib.h>
 
-#include "api/kube/transport.h"
 #include "api/pod/keys.h"
+#include "base/clock.h"
 #include "base/json/tree.h"
 #include "base/log.h"
+#include "extender/controllers/controllers.h"
+#include "extender/webhook/webhook.h"
 
 #define DRA_GROUP "/apis/resource.k8s.io"
 #define DRA_DRIVER "gpu.nvidia.com"
@@ -21,12 +21,6 @@ enum obstacle {
     DRA_UNKNOWN,
     DRA_FOUND,
     FOREIGN_NODE,
-};
-
-struct routing {
-    struct service *service;
-    _Atomic enum obstacle dra, logged;
-    pthread_t thread;
 };
 
 /* Leaves `object` NULL if the API server has no such path, as where DRA is turned off. */
@@ -64,7 +58,7 @@ static enum obstacle look_for_dra(struct kube_client *kube, struct error *err)
         return DRA_UNKNOWN;
     for (size_t i = 0; group && i < ARRAY_LEN(dra_lists); i++) {
         AUTO_BUFFER path = {0};
-        kube_add_escaped(&path, DRA_GROUP "/", tree_text(group, "preferredVersion", "version"));
+        buffer_add_url_part(&path, DRA_GROUP "/", tree_text(group, "preferredVersion", "version"));
         buffer_add_text(&path, dra_lists[i].path);
         json_auto_t *list = NULL;
         if (fetch(kube, path.data, &list, err) < 0)
@@ -85,7 +79,7 @@ static enum obstacle look_at_nodes(struct service *service)
     return ledger_has_foreign_gpus(service->ledger) ? FOREIGN_NODE : NO_OBSTACLE;
 }
 
-bool routing_takes_plain_pods(struct routing *routing)
+bool routing_takes_plain_pods(struct webhook *webhook)
 {
     static const char *const reasons[] = {
         [STARTING] = "gpupack is still reading the cluster",
@@ -94,46 +88,27 @@ bool routing_takes_plain_pods(struct routing *routing)
         [DRA_FOUND] = "the cluster has NVIDIA's DRA driver",
         [FOREIGN_NODE] = "a node has HAMi's plugin, or GPUs that gpupack cannot model",
     };
-    enum obstacle obstacle = routing->dra;
+    enum obstacle obstacle = webhook->routing.dra;
     if (obstacle == NO_OBSTACLE)
-        obstacle = look_at_nodes(routing->service);
-    if (atomic_exchange(&routing->logged, obstacle) != obstacle)
+        obstacle = look_at_nodes(webhook->service);
+    if (atomic_exchange(&webhook->routing.logged, obstacle) != obstacle)
         log_info("routing of plain GPU pods", "scheduler", obstacle == NO_OBSTACLE ? "gpupack" : "default", "reason",
                  reasons[obstacle]);
     return obstacle == NO_OBSTACLE;
 }
 
-static void *keep_looking(void *context)
+enum step routing_step(struct service *service)
 {
-    struct routing *routing = context;
-    struct kube_client *kube = routing->service->kube;
-    const struct stop *stop = &kube_client_server(kube)->stop;
-    do {
-        struct error err;
-        enum obstacle found = look_for_dra(kube, &err);
-        if (stop->raised)
-            break;
-        if (atomic_exchange(&routing->dra, found) != found && found == DRA_UNKNOWN)
-            log_warn("cannot look for NVIDIA's DRA driver", "error", err.text);
-        (void)routing_takes_plain_pods(routing); /* so that a change is logged even if no pod comes */
-    } while (stop_sleep(stop, LOOK_EVERY_MS));
-    return NULL;
-}
-
-struct routing *routing_start(struct service *service)
-{
-    struct routing *routing = NEW(struct routing);
-    routing->service = service;
-    if (pthread_create(&routing->thread, NULL, keep_looking, routing) != 0)
-        abort();
-    return routing;
-}
-
-void routing_stop(struct routing *routing)
-{
-    if (!routing)
-        return;
-    kube_client_stop(routing->service->kube);
-    pthread_join(routing->thread, NULL);
-    free(routing);
+    struct routing *routing = &service->webhook->routing;
+    if (clock_ms() < routing->due_ms)
+        return STEP_IDLE;
+    struct error err;
+    enum obstacle found = look_for_dra(service->kube, &err);
+    if (service->stopping)
+        return STEP_IDLE;
+    if (atomic_exchange(&routing->dra, found) != found && found == DRA_UNKNOWN)
+        log_warn("cannot look for NVIDIA's DRA driver", "error", err.text);
+    (void)routing_takes_plain_pods(service->webhook); /* so that a change is logged even if no pod comes */
+    routing->due_ms = clock_ms() + LOOK_EVERY_MS;
+    return STEP_DONE;
 }

@@ -6,8 +6,6 @@
 
 #include "api/admission/admission.h"
 #include "base/log.h"
-#include "extender/webhook/routing.h"
-#include "extender/webhook/trust.h"
 
 /* A path of its own, so that a replica too old to know it answers 404, and the pod is left alone. */
 #define PLAIN_PATH "/mutate-plain"
@@ -22,15 +20,6 @@ static const struct http_limits webhook_limits = {
     .buffered_bytes = 32 * MIB,
     .connections = 512,
     .idle_ms = 120000, /* above the API server's 90 s, so that it is the one to close */
-};
-
-struct webhook {
-    struct admission_settings admission;
-    char *namespace;
-    struct tls_held certificate;
-    struct http_server *server;
-    struct trust *trust;
-    struct routing *routing;
 };
 
 static bool matches(const char *pattern, const char *text)
@@ -66,18 +55,16 @@ int webhook_check(const struct webhook_settings *settings, struct error *err)
     return 0;
 }
 
-static int answer_review(const struct webhook *webhook, const struct http_request *request, struct buffer *out,
-                         struct error *err)
+static enum admission_mode mode_of(struct webhook *webhook, const char *path)
 {
-    if (strcmp(request->path, PLAIN_PATH) != 0)
-        return admission_answer(request->body, &webhook->admission, out, err);
-    bool may_route = routing_takes_plain_pods(webhook->routing);
-    return admission_answer_plain(request->body, &webhook->admission, may_route, out, err);
+    if (strcmp(path, PLAIN_PATH) != 0)
+        return MUTATE_OR_REFUSE;
+    return routing_takes_plain_pods(webhook) ? ROUTE_OR_LEAVE : LEAVE_ALONE;
 }
 
 static void route_webhook(void *context, const struct http_request *request, struct http_reply *reply)
 {
-    const struct webhook *webhook = context;
+    struct webhook *webhook = context;
     struct error err;
     if (strcmp(request->path, "/healthz") == 0) {
         reply->content_type = "text/plain";
@@ -87,48 +74,48 @@ static void route_webhook(void *context, const struct http_request *request, str
     } else if (strcmp(request->method, "POST") != 0) {
         reply->allow = "POST";
         http_fail(reply, MHD_HTTP_METHOD_NOT_ALLOWED, "use POST for this endpoint");
-    } else if (answer_review(webhook, request, &reply->body, &err) < 0) {
+    } else if (admission_answer(request->body, &webhook->admission, mode_of(webhook, request->path), &reply->body,
+                                &err) < 0) {
         http_fail(reply, MHD_HTTP_BAD_REQUEST, err.text);
     }
 }
 
-struct webhook *webhook_start(const struct webhook_settings *settings, struct service *service, struct error *err)
+int webhook_start(const struct webhook_settings *settings, struct service *service, struct error *err)
 {
-    struct webhook *webhook = NEW(struct webhook);
+    struct webhook *webhook = service->webhook = NEW(struct webhook);
     size_t slash = strcspn(settings->secret, "/");
-    *webhook = (struct webhook){.admission = settings->admission, .certificate.lock = PTHREAD_MUTEX_INITIALIZER};
-    webhook->admission.own_namespace = webhook->namespace = must(strndup(settings->secret, slash));
-    webhook->routing = routing_start(service);
+    *webhook = (struct webhook){service, settings->admission, settings->configuration, settings->secret + slash + 1,
+                                .certificate.lock = PTHREAD_MUTEX_INITIALIZER};
+    buffer_add(&webhook->namespace, settings->secret, slash);
+    webhook->admission.own_namespace = webhook->namespace.data;
+    buffer_add_url_part(&webhook->configuration_path,
+                        "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/",
+                        settings->configuration);
+    buffer_add_url_part(&webhook->secret_path, "/api/v1/namespaces/", webhook->namespace.data);
+    buffer_add_url_part(&webhook->secret_path, "/secrets/", webhook->secret_name);
+    service->webhook_untrusted = true;
+
     struct tls_files tls = {
         .certificate = "the webhook's certificate", .key = "its key", .held = &webhook->certificate};
     webhook->server =
         http_start(&(struct http_settings){settings->listen, webhook_limits, tls, route_webhook, webhook}, err);
-    if (!webhook->server) {
-        webhook_stop(webhook);
-        return NULL;
-    }
+    if (!webhook->server)
+        return -1;
     log_info("listening for admission", "address", http_bound_address(webhook->server));
-    service->webhook_untrusted = true;
-    webhook->trust = trust_start(&(struct trust_settings){
-        .kube = service->kube,
-        .configuration = settings->configuration,
-        .secret_namespace = webhook->namespace,
-        .secret_name = settings->secret + slash + 1,
-        .served = &webhook->certificate,
-        .untrusted = &service->webhook_untrusted,
-    });
-    return webhook;
+    return 0;
 }
 
 void webhook_stop(struct webhook *webhook)
 {
     if (!webhook)
         return;
-    trust_stop(webhook->trust);
     http_stop(webhook->server);
-    routing_stop(webhook->routing);
+    for (size_t age = 0; age < AGES; age++)
+        identity_free(&webhook->trust.authorities[age]);
     buffer_free(&webhook->certificate.certificate);
     buffer_free(&webhook->certificate.key);
-    free(webhook->namespace);
+    buffer_free(&webhook->namespace);
+    buffer_free(&webhook->configuration_path);
+    buffer_free(&webhook->secret_path);
     free(webhook);
 }

@@ -127,7 +127,8 @@ static void test_review(void **state)
     AUTO_BUFFER reply = {0};
     struct error err;
     tree_write(review, &body);
-    assert_int_equal(admission_answer((struct span){body.data, body.length}, &settings, &reply, &err), row->result);
+    assert_int_equal(admission_answer((struct span){body.data, body.length}, &settings, MUTATE_OR_REFUSE, &reply, &err),
+                     row->result);
     assert_contains(row->result < 0 ? err.text : reply.data, row->part);
 }
 
@@ -155,7 +156,7 @@ static void test_plain_pod(void **state)
     struct error err;
     tree_write(review, &body);
     struct span text = {body.data, body.length};
-    assert_int_equal(admission_answer_plain(text, &settings, row->may_route, &reply, &err), 0);
+    assert_int_equal(admission_answer(text, &settings, row->may_route ? ROUTE_OR_LEAVE : LEAVE_ALONE, &reply, &err), 0);
     assert_contains(reply.data, row->patched ? "\"allowed\":true,\"patchType\"" : "\"allowed\":true}}");
 }
 

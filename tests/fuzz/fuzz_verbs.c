@@ -32,7 +32,7 @@ static void fuzz_webhook(struct span input)
     static const struct admission_settings settings = {"gpupack", "nvidia", "nvidia.com/gpu,a", "gpupack", true};
     AUTO_BUFFER reply = {0};
     struct error err;
-    if (admission_answer(input, &settings, &reply, &err) < 0)
+    if (admission_answer(input, &settings, MUTATE_OR_REFUSE, &reply, &err) < 0)
         return;
     assert(is_json((struct span){reply.data, reply.length}));
 

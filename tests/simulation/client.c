@@ -135,12 +135,6 @@ void kube_connection_destroy(struct kube_connection *connection)
     (void)connection;
 }
 
-/* No name in the model needs it. */
-void kube_add_escaped(struct buffer *url, const char *prefix, const char *text)
-{
-    buffer_printf(url, "%s%s", prefix, text);
-}
-
 char *kube_pod_path(const char *namespace, const char *name, const char *suffix)
 {
     struct buffer path = {0};

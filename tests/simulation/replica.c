@@ -119,7 +119,7 @@ void replica_start(int host)
     for (size_t i = 0; i < ARRAY_LEN(jobs); i++)
         start_thread((struct thread){replica, .run = jobs[i]});
     for (size_t i = 0; i < controller_count; i++)
-        for (int copy = 0; copy < controllers[i].most_at_once; copy++)
+        for (int copy = 0; controller_is_needed(&controllers[i], service) && copy < controllers[i].most_at_once; copy++)
             start_thread((struct thread){replica, .controller = &controllers[i]});
 }
 

@@ -8,6 +8,7 @@
 #include "agent/own_node.h"
 #include "api/node/node.h"
 #include "api/node/report.h"
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/json/tree.h"
 #include "base/log.h"
@@ -24,7 +25,7 @@ struct agent {
     struct machine machine;
     struct holdings holdings;
     struct own_node *own;
-    int64_t backoff_ms, next_write_ms;
+    struct backoff next_write;
 };
 
 static void read_options(struct agent *agent, int argc, char **argv)
@@ -62,11 +63,8 @@ static int print_inventory(struct machine *machine, struct error *err)
 /* Takes the document over; NULL adds nothing. */
 static void add_annotation(json_t *annotations, const char *key, json_t *document)
 {
-    AUTO_BUFFER text = {0};
-    if (!document)
-        return;
-    tree_write(document, &text);
-    json_object_set_new(annotations, key, json_string(text.data));
+    if (document)
+        json_object_set_new(annotations, key, tree_as_string(document));
     json_decref(document);
 }
 
@@ -77,12 +75,11 @@ static void publish(struct agent *agent, const json_t *node)
     add_annotation(annotations, REPORT_ANNOTATION, holdings_report(&agent->holdings, agent->machine.usage));
     struct error err;
     if (own_node_annotate(agent->own, node, annotations, &err) == 0) {
-        agent->backoff_ms = 0;
+        agent->next_write = (struct backoff){0};
         return;
     }
     log_warn("cannot write the Node", "error", err.text);
-    agent->backoff_ms = MIN(MAX(2 * agent->backoff_ms, POLL_MS), MOST_BACKOFF_MS);
-    agent->next_write_ms = clock_ms() + agent->backoff_ms;
+    backoff_extend(&agent->next_write, clock_ms(), POLL_MS, MOST_BACKOFF_MS);
 }
 
 static int poll_once(struct agent *agent, struct error *err)
@@ -94,7 +91,7 @@ static int poll_once(struct agent *agent, struct error *err)
         return -1;
     if (agent->machine.survey.uuids)
         holdings_poll(&agent->holdings, node, agent->machine.survey.uuids);
-    if (clock_ms() >= agent->next_write_ms)
+    if (clock_ms() >= agent->next_write.due_ms)
         publish(agent, node);
     return 0;
 }

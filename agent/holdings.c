@@ -14,20 +14,17 @@ enum {
 static json_t *pods_reported_on(const json_t *node)
 {
     json_auto_t *report = json_loads(tree_text(node, "metadata", "annotations", REPORT_ANNOTATION), 0, NULL);
-    json_t *pods = json_object(), *entry;
-    size_t i;
-    json_array_foreach (tree_get(report, "pods"), i, entry)
+    json_t *pods = json_object();
+    tree_each_item (entry, tree_get(report, "pods"))
         kubelet_pods_add(pods, entry);
     return pods;
 }
 
 static void keep_unconfirmed(struct holdings *holdings, json_t *listed)
 {
-    const char *key;
-    json_t *entry;
     if (clock_ms() >= holdings->doubt_until_ms)
         json_object_clear(holdings->unconfirmed);
-    json_object_foreach (listed, key, entry)
+    tree_each_member (key, entry, listed)
         json_object_del(holdings->unconfirmed, key);
     json_object_update(listed, holdings->unconfirmed);
 }

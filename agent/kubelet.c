@@ -71,10 +71,10 @@ static int by_text(const void *a, const void *b)
 
 json_t *sorted_values(json_t *object)
 {
-    const char **keys = new_array(json_object_size(object) + 1, sizeof *keys), *key;
-    json_t *values = json_array(), *value;
+    const char **keys = new_array(json_object_size(object) + 1, sizeof *keys);
+    json_t *values = json_array();
     size_t count = 0;
-    json_object_foreach (object, key, value)
+    tree_each_member (key, value, object)
         keys[count++] = key;
     qsort(keys, count, sizeof *keys, by_text);
     for (size_t i = 0; i < count; i++)
@@ -114,15 +114,13 @@ json_t *kubelet_list_pods(const char *socket_path, const json_t *uuids, struct e
     AUTO_BUFFER body = {0};
     CURLcode code = call_list(socket_path, &headers, &body);
     if (code != CURLE_OK)
-        error_format(err, "%s", curl_easy_strerror(code));
-    if (code != CURLE_OK || check_reply(&headers, &body, err) < 0)
+        return error_null(err, "%s", curl_easy_strerror(code));
+    if (check_reply(&headers, &body, err) < 0)
         return NULL;
     Kubelet__Listing *listing =
         kubelet__listing__unpack(NULL, body.length - FRAME_HEADER_BYTES, (uint8_t *)body.data + FRAME_HEADER_BYTES);
-    if (!listing) {
-        error_format(err, "the reply is not a list of pod resources");
-        return NULL;
-    }
+    if (!listing)
+        return error_null(err, "the reply is not a list of pod resources");
     json_t *pods = json_object();
     for (size_t i = 0; i < listing->n_pods; i++)
         add_pod(pods, listing->pods[i], uuids);

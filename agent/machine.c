@@ -120,9 +120,8 @@ json_t *machine_inventory(const struct machine *machine)
     if (!machine->survey.gpus)
         return NULL;
     json_auto_t *gpus = json_deep_copy(machine->survey.gpus);
-    json_t *document = inventory_document(gpus), *gpu;
-    size_t i;
-    json_array_foreach (gpus, i, gpu) {
+    json_t *document = inventory_document(gpus);
+    tree_each_item (gpu, gpus) {
         const json_t *fault = tree_get(machine->faults, tree_text(gpu, "uuid"));
         if (fault)
             gpu_set_unhealthy(gpu, tree_string_or_empty(fault));

@@ -94,9 +94,8 @@ json_t *own_node_get(struct own_node *own)
 int own_node_annotate(struct own_node *own, const json_t *node, json_t *annotations, struct error *err)
 {
     json_auto_t *changes = json_object();
-    const char *key;
-    json_t *value, *reply;
-    json_object_foreach (annotations, key, value)
+    json_t *reply;
+    tree_each_member (key, value, annotations)
         if (!json_equal(value, tree_get(node, "metadata", "annotations", key)))
             json_object_set(changes, key, value);
     if (!json_object_size(changes))
@@ -108,7 +107,7 @@ int own_node_annotate(struct own_node *own, const json_t *node, json_t *annotati
     kube_call(own->client, &(struct kube_call){"PATCH", path.data, patch, PATCH_TIMEOUT_MS}, &reply, err);
     if (!reply)
         return -1;
-    json_object_foreach (changes, key, value)
+    tree_each_member (key, value, changes)
         log_info("annotation written", "key", key);
     /* The watch may be slow to show this write, which would then be repeated. */
     replace_node(own, reply, node);

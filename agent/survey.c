@@ -173,8 +173,7 @@ static bool make_valid(json_t *gpu, struct error *err)
 
 static json_t *recall_card(const struct card_reading *card, const json_t *known_gpus)
 {
-    for (size_t i = 0; i < json_array_size(known_gpus); i++) {
-        const json_t *known = json_array_get(known_gpus, i);
+    tree_each_item (known, known_gpus) {
         if (json_integer_value(tree_get(known, "index")) != card->index)
             continue;
         json_t *gpu = json_deep_copy(known);

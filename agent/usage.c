@@ -72,10 +72,8 @@ json_t *usage_measure(const struct nvml *nvml, const struct survey *survey, cons
 
 static bool exceeds(json_t *usage, const json_t *other)
 {
-    const char *uid, *uuid;
-    json_t *devices, *used;
-    json_object_foreach (usage, uid, devices) {
-        json_object_foreach (devices, uuid, used) {
+    tree_each_member (uid, devices, usage) {
+        tree_each_member (uuid, used, devices) {
             json_int_t other_mib = json_integer_value(tree_get(other, uid, uuid));
             if (json_integer_value(used) - other_mib >= MAX(LEAST_CHANGE_MIB, other_mib / 100 * LEAST_CHANGE_PERCENT))
                 return true;

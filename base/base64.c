@@ -13,10 +13,12 @@ static int convert(int (*codec)(const gnutls_datum_t *, gnutls_datum_t *), const
     return 0;
 }
 
-void base64_encode(const char *text, struct buffer *out)
+json_t *base64_encode(const char *text)
 {
-    if (convert(gnutls_base64_encode2, text, out) < 0)
+    AUTO_BUFFER encoded = {0};
+    if (convert(gnutls_base64_encode2, text, &encoded) < 0)
         abort(); /* out of memory */
+    return json_string(encoded.data);
 }
 
 int base64_decode(const char *encoded, struct buffer *out)

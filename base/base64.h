@@ -1,7 +1,10 @@
-/* base/base64.h: text to and from base64. Both add to the buffer. */
+/* base/base64.h: text to and from base64. */
 #pragma once
+#include <jansson.h>
+
 #include "base/buffer.h"
 
-void base64_encode(const char *text, struct buffer *out);
-/* Returns -1, adding nothing, if it is not base64. */
+/* A JSON string, which the caller owns. */
+json_t *base64_encode(const char *text);
+/* Adds to the buffer. Returns -1, adding nothing, if it is not base64. */
 int base64_decode(const char *encoded, struct buffer *out);

@@ -63,12 +63,8 @@ size_t driver_next_pod(struct driver *driver)
 static struct span member(struct span object, const char *name)
 {
     struct scan scan = scan_of(object);
-    struct span key;
-    for (scan_enter(&scan, '{'); scan_member(&scan, &key);) {
-        struct span value = scan_value(&scan);
-        if (span_is(key, name))
-            return value;
-    }
+    if (scan_find(&scan, name))
+        return scan_value(&scan);
     errx(EXIT_FAILURE, "no %s in %.*s", name, (int)MIN(object.length, 500), object.start);
 }
 

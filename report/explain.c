@@ -145,8 +145,7 @@ static struct miss nearest_device(const struct request *request, const struct co
         struct amount unused;
         if (!fit_kind(&sizeless, &(struct kind){.device = *device}, &unused))
             continue;
-        int64_t implied_mib = (int64_t)device->memory_mib * wanted->each.compute / FULL_COMPUTE;
-        double closeness = part_of(usable_mib(device), wanted->each.memory_mib ? wanted->each.memory_mib : implied_mib);
+        double closeness = part_of(usable_mib(device), amount_mib_on(wanted->each, device->memory_mib));
         if (wanted->each.compute)
             closeness = MIN(closeness, part_of(device->free_compute, wanted->each.compute));
         struct miss miss = {

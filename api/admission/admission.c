@@ -8,8 +8,7 @@
 
 static bool creates_pod(const json_t *request)
 {
-    return strcmp(tree_text(request, "operation"), "CREATE") == 0 &&
-           strcmp(tree_text(request, "kind", "kind"), "Pod") == 0;
+    return tree_is(request, "operation", "CREATE") && strcmp(tree_text(request, "kind", "kind"), "Pod") == 0;
 }
 
 static void add_verdict(const json_t *request, const struct admission_settings *settings, enum admission_mode mode,
@@ -35,9 +34,9 @@ static void add_verdict(const json_t *request, const struct admission_settings *
         return;
     AUTO_BUFFER text = {0};
     tree_write(patch, &text);
-    buffer_add_text(out, ",\"patchType\":\"JSONPatch\",\"patch\":\"");
-    base64_encode(text.data, out);
-    buffer_add_text(out, "\"");
+    json_auto_t *encoded = base64_encode(text.data);
+    buffer_add_text(out, ",\"patchType\":\"JSONPatch\",\"patch\":");
+    tree_write(encoded, out);
 }
 
 int admission_answer(struct span body, const struct admission_settings *settings, enum admission_mode mode,
@@ -48,7 +47,7 @@ int admission_answer(struct span body, const struct admission_settings *settings
     if (!review)
         return error_set(err, "the body is not JSON: %s", why.text);
     const json_t *request = tree_get(review, "request");
-    if (strcmp(tree_text(review, "apiVersion"), REVIEW_VERSION) != 0 || !*tree_text(request, "uid") ||
+    if (!tree_is(review, "apiVersion", REVIEW_VERSION) || !*tree_text(request, "uid") ||
         !json_is_object(tree_get(request, "object")))
         return error_set(err, "expected an AdmissionReview of " REVIEW_VERSION " with request.uid and request.object");
     buffer_add_text(out, "{\"apiVersion\":\"" REVIEW_VERSION "\",\"kind\":\"AdmissionReview\",\"response\":{\"uid\":");

@@ -1,6 +1,7 @@
 #include "api/admission/mutate.h"
 
 #include "api/kube/quantity.h"
+#include "api/kube/selectors.h"
 #include "api/pod/keys.h"
 #include "api/pod/record.h"
 #include "api/pod/resources.h"
@@ -30,8 +31,7 @@ static void strip_own_writing(json_t *pod, const struct admission_settings *sett
 {
     json_t *annotations = tree_get(pod, "metadata", "annotations"), *spec = tree_get(pod, "spec");
     /* In a copy of a pod that gpupack bound, the node is our writing too. */
-    if (tree_get(annotations, ANNOTATION_ALLOCATION) &&
-        strcmp(tree_text(spec, "schedulerName"), settings->scheduler_name) == 0)
+    if (tree_get(annotations, ANNOTATION_ALLOCATION) && tree_is(spec, "schedulerName", settings->scheduler_name))
         json_object_del(spec, "nodeName");
     record_strip(annotations);
     strip_internal(annotations);
@@ -74,31 +74,6 @@ static int check_cdi_names(const struct needs *needs, struct error *err)
     return 0;
 }
 
-static bool tolerates(const json_t *tolerations, const json_t *key)
-{
-    size_t i;
-    json_t *each;
-    json_array_foreach (tolerations, i, each)
-        if (strcmp(tree_text(each, "operator"), "Exists") == 0 &&
-            (!*tree_text(each, "key") || json_equal(tree_get(each, "key"), key)) &&
-            (!*tree_text(each, "effect") || strcmp(tree_text(each, "effect"), "NoSchedule") == 0))
-            return true;
-    return false;
-}
-
-static void add_tolerations(json_t *spec, const char *keys)
-{
-    for (size_t length; (length = strcspn(keys, ",")); keys += length + (keys[length] == ',')) {
-        json_auto_t *key = json_stringn(keys, length);
-        if (!json_is_array(tree_get(spec, "tolerations")))
-            json_object_set_new(spec, "tolerations", json_array());
-        json_t *tolerations = tree_get(spec, "tolerations");
-        if (!tolerates(tolerations, key))
-            json_array_append_new(
-                tolerations, json_pack("{s:O, s:s, s:s}", "key", key, "operator", "Exists", "effect", "NoSchedule"));
-    }
-}
-
 /* ResourceQuota counts only the keys that are written. */
 static void write_out_compute(json_t *container, const struct container_request *wanted)
 {
@@ -119,7 +94,7 @@ static bool gives_way(const json_t *variable, size_t set_count)
 {
     const char *source = after_prefix(tree_text(variable, "valueFrom", "fieldRef", "fieldPath"), FIELD_OPENING);
     for (size_t i = 0; i < ARRAY_LEN(variables); i++)
-        if (strcmp(tree_text(variable, "name"), variables[i].name) == 0)
+        if (tree_is(variable, "name", variables[i].name))
             return i < set_count || (source && after_prefix(source, variables[i].annotation));
     return false;
 }
@@ -127,9 +102,9 @@ static bool gives_way(const json_t *variable, size_t set_count)
 /* Takes over `env`. Ours go first, so that the container's own variables can refer to them as $(NAME). */
 static void lead_environment(json_t *container, json_t *env)
 {
-    size_t i, set_count = json_array_size(env);
-    json_t *earlier = tree_get(container, "env"), *variable;
-    json_array_foreach (earlier, i, variable)
+    size_t set_count = json_array_size(env);
+    json_t *earlier = tree_get(container, "env");
+    tree_each_item (variable, earlier)
         if (!gives_way(variable, set_count))
             json_array_append(env, variable);
     if (json_array_size(env) || json_array_size(earlier))
@@ -154,8 +129,7 @@ static void wire_containers(json_t *pod, const struct needs *needs)
     enum phase phase;
     json_t *container;
     for (size_t i = 0, wanted = 0; (container = pod_container(pod, i, &phase)); i++) {
-        if (wanted < request->container_count &&
-            strcmp(tree_text(container, "name"), needs->container_names[wanted]) == 0) {
+        if (wanted < request->container_count && tree_is(container, "name", needs->container_names[wanted])) {
             lead_environment(container, share_variables(needs->container_names[wanted]));
             write_out_compute(container, &request->containers[wanted++]);
         } else if (request->container_count) {
@@ -184,7 +158,8 @@ int admission_mutate(json_t *pod, const char *namespace, const struct admission_
     if (!request->container_count && json_array_size(tree_get(spec, "resourceClaims")))
         return 0;
     json_object_set_new(spec, "schedulerName", json_string(settings->scheduler_name));
-    add_tolerations(spec, settings->tolerations);
+    for (char *keys = strdupa(settings->tolerations); keys && *keys;)
+        toleration_add(spec, strsep(&keys, ","));
     /* The API server runs its own plugins again after a patch, so the class's overhead and selector still apply. */
     if (request->container_count && *settings->runtime_class && !*tree_text(spec, "runtimeClassName"))
         json_object_set_new(spec, "runtimeClassName", json_string(settings->runtime_class));

@@ -1,6 +1,6 @@
 #include "api/admission/patch.h"
 
-#include "base/buffer.h"
+#include "base/json/tree.h"
 
 static void compare(json_t *before, json_t *after, struct buffer *pointer, json_t *patch);
 
@@ -24,11 +24,9 @@ static void compare(json_t *before, json_t *after, struct buffer *pointer, json_
     if (json_equal(before, after))
         return;
     if (json_is_object(before) && json_is_object(after)) {
-        const char *key;
-        json_t *value;
-        json_object_foreach (before, key, value)
+        tree_each_member (key, value, before)
             compare_member(key, value, json_object_get(after, key), pointer, patch);
-        json_object_foreach (after, key, value)
+        tree_each_member (key, value, after)
             if (!json_object_get(before, key))
                 compare_member(key, NULL, value, pointer, patch);
     } else if (json_array_size(before) && json_array_size(before) == json_array_size(after)) {

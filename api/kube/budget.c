@@ -17,19 +17,16 @@ static void allow(struct requirement *requirement, const json_t *value)
 struct selector selector_decode(const json_t *tree)
 {
     struct selector selector = {0};
-    const char *key;
-    size_t i, j;
-    json_t *value, *expression;
     /* A missing selector matches no pod, and no pod has a label with no name. */
     if (!tree)
         require(&selector, "", false);
-    json_object_foreach (tree_get(tree, "matchLabels"), key, value)
+    tree_each_member (key, value, tree_get(tree, "matchLabels"))
         allow(require(&selector, key, false), value);
-    json_array_foreach (tree_get(tree, "matchExpressions"), i, expression) {
+    tree_each_item (expression, tree_get(tree, "matchExpressions")) {
         const char *test = tree_text(expression, "operator");
         bool negated = strcmp(test, "NotIn") == 0 || strcmp(test, "DoesNotExist") == 0;
         struct requirement *requirement = require(&selector, tree_text(expression, "key"), negated);
-        json_array_foreach (tree_get(expression, "values"), j, value)
+        tree_each_item (value, tree_get(expression, "values"))
             allow(requirement, value);
     }
     return selector;
@@ -58,14 +55,11 @@ struct budget budget_decode(const json_t *tree)
 
 struct traits *traits_decode(const json_t *pod)
 {
-    json_t *labels = tree_get(pod, "metadata", "labels"), *value;
+    json_t *labels = tree_get(pod, "metadata", "labels");
     struct traits *traits = new_array(1, sizeof *traits + json_object_size(labels) * sizeof(struct pod_label));
-    const char *key;
-    json_object_foreach (labels, key, value)
+    tree_each_member (key, value, labels)
         traits->labels[traits->label_count++] = (struct pod_label){key_of(key), key_of(tree_string_or_empty(value))};
-    size_t i;
-    json_array_foreach (tree_get(pod, "status", "conditions"), i, value)
-        traits->ready |= !strcmp(tree_text(value, "type"), "Ready") && !strcmp(tree_text(value, "status"), "True");
+    traits->ready = tree_is(tree_find(tree_get(pod, "status", "conditions"), "type", "Ready"), "status", "True");
     traits->pending = strcmp(tree_text(pod, "status", "phase"), "Pending") == 0;
     return traits;
 }

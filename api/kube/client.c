@@ -21,10 +21,8 @@ struct kube_client {
 struct kube_client *kube_client_create(const char *kubeconfig_path, int max_calls, struct error *err)
 {
     CURLcode fault = curl_global_init(CURL_GLOBAL_DEFAULT);
-    if (fault) {
-        error_format(err, "libcurl: %s", curl_easy_strerror(fault));
-        return NULL;
-    }
+    if (fault)
+        return error_null(err, "libcurl: %s", curl_easy_strerror(fault));
     struct kube_client *client = NEW(struct kube_client);
     *client = (struct kube_client){.lock = PTHREAD_MUTEX_INITIALIZER, .returned = PTHREAD_COND_INITIALIZER};
     struct kube_server *server = &client->server;

@@ -1,9 +1,9 @@
 #include "api/kube/config.h"
 
 #include <curl/curl.h>
-#include <gnutls/gnutls.h>
 #include <stdlib.h>
 
+#include "base/base64.h"
 #include "base/json/tree.h"
 #include "base/json/yaml.h"
 
@@ -40,9 +40,8 @@ static const char *own_joined(struct kube_config *config, const char *first, con
 /* Sets *text to NULL if the field is missing or empty. */
 static int read_text(struct loader *loader, const json_t *parent, const char *field, const char **text)
 {
-    struct scalar_text spare;
     const json_t *value = tree_get(parent, field);
-    const char *scalar = value ? tree_scalar(value, &spare) : "";
+    const char *scalar = value ? tree_scalar_text(value) : "";
     if (!scalar)
         return error_set(loader->err, "%s: must be text", field);
     *text = *scalar ? own_text(loader->config, scalar, strlen(scalar)) : NULL;
@@ -85,20 +84,15 @@ static int read_path(struct loader *loader, const json_t *parent, const char *fi
 static int read_pem(struct loader *loader, const json_t *parent, const char *field, struct kube_pem *pem)
 {
     const char *data_field = own_joined(loader->config, field, "-", "data"), *base64;
-    AUTO_BUFFER file = {0};
+    AUTO_BUFFER content = {0};
     if (read_text(loader, parent, data_field, &base64) < 0 ||
-        (!base64 && read_path(loader, parent, field, &pem->path, &file) < 0))
+        (!base64 && read_path(loader, parent, field, &pem->path, &content) < 0))
         return -1;
-    if (base64) {
-        gnutls_datum_t encoded = {(unsigned char *)base64, strlen(base64)}, decoded;
-        if (gnutls_base64_decode2(&encoded, &decoded) < 0)
-            return error_set(loader->err, "%s: not base64", data_field);
-        pem->text = own_text(loader->config, (const char *)decoded.data, decoded.size);
-        gnutls_free(decoded.data);
-    }
-    const char *content = base64 ? pem->text : file.data;
-    if (content && !strstr(content, "-----BEGIN "))
+    if (base64 && base64_decode(base64, &content) < 0)
+        return error_set(loader->err, "%s: not base64", data_field);
+    if (content.data && !strstr(content.data, "-----BEGIN "))
         return error_set(loader->err, "%s: holds no PEM block", base64 ? data_field : field);
+    pem->text = base64 ? own_text(loader->config, content.data, content.length) : NULL;
     return 0;
 }
 
@@ -163,33 +157,28 @@ static int read_cluster(struct loader *loader, const json_t *cluster)
     return result;
 }
 
-/* The value of KUBERNETES_EXEC_INFO. */
-static int describe_request(struct loader *loader, const json_t *exec, const json_t *cluster, struct buffer *out)
+/* Sets KUBERNETES_EXEC_INFO. */
+static int describe_request(struct loader *loader, const json_t *exec, const json_t *cluster)
 {
     struct kube_config *config = loader->config;
     json_auto_t *info = must(json_pack("{s:s, s:s, s:{s:b}}", "apiVersion", config->plugin.api_version, "kind",
                                        "ExecCredential", "spec", "interactive", false));
     if (json_is_true(tree_get(exec, "provideClusterInfo"))) {
-        json_t *described = own(config, json_deep_copy(cluster)), *extension;
-        size_t i;
-        json_array_foreach (tree_get(cluster, "extensions"), i, extension)
-            if (strcmp(tree_text(extension, "name"), "client.authentication.k8s.io/exec") == 0)
-                json_object_set(described, "config", tree_get(extension, "extension"));
+        json_t *described = own(config, json_deep_copy(cluster));
+        const json_t *extension =
+            tree_find(tree_get(cluster, "extensions"), "name", "client.authentication.k8s.io/exec");
+        json_object_set(described, "config", tree_get(extension, "extension"));
         json_object_del(described, "extensions");
         json_object_del(described, "certificate-authority");
         if (config->authority.path) {
             AUTO_BUFFER pem = {0};
             if (buffer_add_file(&pem, config->authority.path, KUBE_MAX_CREDENTIAL_BYTES, loader->err) < 0)
                 return -1;
-            gnutls_datum_t plain = {(unsigned char *)pem.data, pem.length}, encoded = {0};
-            gnutls_base64_encode2(&plain, &encoded);
-            json_object_set_new(described, "certificate-authority-data",
-                                json_stringn((const char *)encoded.data, encoded.size));
-            gnutls_free(encoded.data);
+            json_object_set_new(described, "certificate-authority-data", base64_encode(pem.data));
         }
         json_object_set(tree_get(info, "spec"), "cluster", described);
     }
-    tree_write(info, out);
+    json_object_set_new(config->plugin.environment, "KUBERNETES_EXEC_INFO", tree_as_string(info));
     return 0;
 }
 
@@ -199,8 +188,7 @@ static int read_plugin_arguments(struct loader *loader, const json_t *exec, json
     if (read_list(loader, exec, "args", &list) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(list); i++) {
-        struct scalar_text spare;
-        if (json_array_append_new(arguments, json_string(tree_scalar(json_array_get(list, i), &spare))) < 0)
+        if (json_array_append_new(arguments, json_string(tree_scalar_text(json_array_get(list, i)))) < 0)
             return error_set(loader->err, "args[%zu]: must be text", i);
     }
     return 0;
@@ -231,20 +219,17 @@ static int read_plugin(struct loader *loader, const json_t *exec, const json_t *
     if (strcmp(plugin->api_version, "client.authentication.k8s.io/v1") != 0 &&
         strcmp(plugin->api_version, "client.authentication.k8s.io/v1beta1") != 0)
         return error_set(loader->err, "apiVersion: must be client.authentication.k8s.io/v1 or v1beta1");
-    if (strcmp(tree_text(exec, "interactiveMode"), "Always") == 0)
+    if (tree_is(exec, "interactiveMode", "Always"))
         return error_set(loader->err, "interactiveMode: Always is not supported, since gpupack has no terminal");
     if (strchr(plugin->command, '/'))
         plugin->command = resolve(loader, plugin->command);
 
     plugin->arguments = own(loader->config, json_pack("[o]", json_string_nocheck(plugin->command)));
     plugin->environment = own(loader->config, json_object());
-    AUTO_BUFFER request = {0};
     if (read_plugin_arguments(loader, exec, plugin->arguments) < 0 ||
-        read_plugin_environment(loader, exec, plugin->environment) < 0 ||
-        describe_request(loader, exec, cluster, &request) < 0)
+        read_plugin_environment(loader, exec, plugin->environment) < 0)
         return -1;
-    json_object_set_new(plugin->environment, "KUBERNETES_EXEC_INFO", json_string(request.data));
-    return 0;
+    return describe_request(loader, exec, cluster);
 }
 
 /* To pass over these would be to act as someone other than the file says. */
@@ -290,8 +275,7 @@ static int find_named(struct loader *loader, const json_t *root, const char *kin
     if (read_required(loader, parent, field, &name) < 0 || read_list(loader, root, plural, &list) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(list); i++) {
-        struct scalar_text spare;
-        const char *entry_name = tree_scalar(tree_get(json_array_get(list, i), "name"), &spare);
+        const char *entry_name = tree_scalar_text(tree_get(json_array_get(list, i), "name"));
         if (!entry_name || strcmp(entry_name, name) != 0)
             continue;
         *found = tree_get(json_array_get(list, i), kind);

@@ -55,10 +55,8 @@ static json_t *fetch(const struct kube_credentials *credentials, int64_t *expire
         error_format_context(err, "exec plugin %s", config->plugin.command);
 
     for (const char *at = tree_text(login, "token"); *at; at++) {
-        if (iscntrl((unsigned char)*at)) {
-            error_format(err, "the token holds a line break or other control character");
-            return NULL;
-        }
+        if (iscntrl((unsigned char)*at))
+            return error_null(err, "the token holds a line break or other control character");
     }
     return json_incref(login);
 }

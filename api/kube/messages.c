@@ -28,16 +28,6 @@ static bool empty_deep_values(struct buffer *text)
     return emptied;
 }
 
-/* Leaves the scan just before the value of that member of the object it was before. */
-static bool find_member(struct scan *scan, const char *name)
-{
-    struct span key;
-    for (bool inside = scan_enter(scan, '{'); inside && scan_member(scan, &key); scan_value(scan))
-        if (span_is(key, name))
-            return true;
-    return false;
-}
-
 static int scan_page(const struct buffer *text, struct kube_page *page, struct span *metadata, struct error *err)
 {
     struct scan scan = scan_of((struct span){text->data, text->length});
@@ -99,7 +89,7 @@ int kube_event_read(struct buffer *line, struct kube_event *event, struct error 
     if (scan_event(line, event, err) < 0 && (!empty_deep_values(line) || scan_event(line, event, err) < 0))
         return error_wrap(err, "malformed event");
     struct scan object = scan_of(event->object);
-    if (find_member(&object, "metadata") && find_member(&object, "resourceVersion"))
+    if (scan_find(&object, "metadata") && scan_find(&object, "resourceVersion"))
         event->version = scan_string(&object);
     return 0;
 }

@@ -29,12 +29,11 @@ static char **string_vector(const json_t *strings)
 /* Our own environment with the plugin's settings laid over it, as NAME=value strings. */
 static json_t *environment_of(const struct kube_plugin *plugin)
 {
-    json_t *variables = must(json_array()), *value;
+    json_t *variables = must(json_array());
     for (char **inherited = environ; *inherited; inherited++)
         if (!json_object_getn(plugin->environment, *inherited, strcspn(*inherited, "=")))
             json_array_append_new(variables, json_string_nocheck(*inherited));
-    const char *name;
-    json_object_foreach (plugin->environment, name, value)
+    tree_each_member (name, value, plugin->environment)
         json_array_append_new(variables, json_sprintf("%s=%s", name, json_string_value(value)));
     return variables;
 }
@@ -125,8 +124,7 @@ static int read_expiry(const char *text, int64_t *expires_ms, struct error *err)
 static int check_credential(const struct kube_plugin *plugin, const json_t *credential, int64_t *expires_ms,
                             struct error *err)
 {
-    if (strcmp(tree_text(credential, "kind"), "ExecCredential") != 0 ||
-        strcmp(tree_text(credential, "apiVersion"), plugin->api_version) != 0)
+    if (!tree_is(credential, "kind", "ExecCredential") || !tree_is(credential, "apiVersion", plugin->api_version))
         return error_set(err, "did not print an ExecCredential of %s", plugin->api_version);
     const json_t *status = tree_get(credential, "status");
     bool certificate = *tree_text(status, "clientCertificateData"), key = *tree_text(status, "clientKeyData");

@@ -120,8 +120,7 @@ static int read_text(const char *text, enum quantity_unit unit, int64_t *out, st
 
 int quantity_read(const json_t *value, enum quantity_unit unit, int64_t *out, struct error *err)
 {
-    struct scalar_text spare;
-    const char *text = tree_scalar(value, &spare);
+    const char *text = tree_scalar_text(value);
     if (!text)
         return error_set(err, "expected a quantity, such as 2, 500m or 8Gi");
     /* The JSON parser has already made such a number a double, which keeps only 15 digits faithfully. */

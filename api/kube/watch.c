@@ -37,6 +37,15 @@ static void replace(json_t **held, json_t *value)
     *held = value;
 }
 
+/* Makes the next step begin a fresh list, which alone makes up for an event that was missed or not understood.
+ * Gives -1, for the step under way. */
+static int lose_place(struct watch *watch)
+{
+    replace(&watch->version, NULL);
+    replace(&watch->next_page, NULL);
+    return -1;
+}
+
 static int64_t random_between(struct watch *watch, int64_t least, int64_t most)
 {
     return least + rand_r(&watch->seed) % (most - least + 1);
@@ -51,10 +60,8 @@ static void add_selector(const struct watch *watch, struct buffer *path)
 /* Whether the same request may yet succeed. Any other refusal, 410 above all, calls for a fresh list. */
 static bool may_resume(int code, const json_t *status)
 {
-    const json_t *causes = tree_get(status, "details", "causes");
-    for (size_t i = 0; i < json_array_size(causes); i++)
-        if (strcmp(tree_text(json_array_get(causes, i), "reason"), "ResourceVersionTooLarge") == 0)
-            return false;
+    if (tree_find(tree_get(status, "details", "causes"), "reason", "ResourceVersionTooLarge"))
+        return false;
     return code < 0 || code == 401 || code == 403 || code == 429 || code > 500;
 }
 
@@ -66,11 +73,7 @@ static int get(struct watch *watch, struct kube_exchange *exchange, struct error
     if (kube_status_ok(code))
         return 0;
     json_auto_t *status = json_loadb(exchange->reply.data, exchange->reply.length, 0, NULL);
-    if (!may_resume(code, status)) {
-        replace(&watch->version, NULL);
-        replace(&watch->next_page, NULL);
-    }
-    return -1;
+    return may_resume(code, status) ? -1 : lose_place(watch);
 }
 
 static int list_page(struct watch *watch, struct kube_exchange *exchange, struct error *err)
@@ -99,13 +102,6 @@ static int list_page(struct watch *watch, struct kube_exchange *exchange, struct
             watcher->listed(watcher->context);
     }
     return 0;
-}
-
-/* An event that was not understood is an event missed, which only a list makes up for. */
-static int lose_place(struct watch *watch)
-{
-    replace(&watch->version, NULL);
-    return -1;
 }
 
 static int take_error_event(struct watch *watch, struct span object, struct error *err)
@@ -197,8 +193,7 @@ static bool heed_relist(struct watch *watch)
     const int *relist_fd = watch->watcher->relist_fd;
     if (!relist_fd || eventfd_read(*relist_fd, &(eventfd_t){0}) < 0)
         return false;
-    replace(&watch->version, NULL);
-    replace(&watch->next_page, NULL);
+    lose_place(watch);
     watch->backoff_ms = FIRST_BACKOFF_MS;
     return true;
 }
@@ -219,37 +214,26 @@ static int step(struct watch *watch)
     return result;
 }
 
-static struct watch watch_open(struct kube_client *client, const struct kube_watcher *watcher)
+/* Steps until the client is stopped or, with `list_only`, until the list is whole or has failed. */
+static int run(struct kube_client *client, const struct kube_watcher *watcher, bool list_only)
 {
     const struct kube_server *server = kube_client_server(client);
-    return (struct watch){.watcher = watcher,
-                          .stop = &server->stop,
-                          .connection = kube_connection_create(server),
-                          .backoff_ms = FIRST_BACKOFF_MS,
+    struct watch watch = {watcher, &server->stop, kube_connection_create(server), .backoff_ms = FIRST_BACKOFF_MS,
                           .seed = clock_ns()};
-}
-
-static void watch_close(struct watch *watch)
-{
-    json_decref(watch->version);
-    json_decref(watch->next_page);
-    kube_connection_destroy(watch->connection);
+    int result = 0;
+    while (list_only ? result == 0 && !watch.version : !watch.stop->raised)
+        result = step(&watch);
+    lose_place(&watch);
+    kube_connection_destroy(watch.connection);
+    return result;
 }
 
 void kube_watch(struct kube_client *client, const struct kube_watcher *watcher)
 {
-    struct watch watch = watch_open(client, watcher);
-    while (!watch.stop->raised)
-        step(&watch);
-    watch_close(&watch);
+    run(client, watcher, false);
 }
 
 int kube_list(struct kube_client *client, const struct kube_watcher *watcher)
 {
-    struct watch watch = watch_open(client, watcher);
-    int result = 0;
-    while (result == 0 && !watch.version)
-        result = step(&watch);
-    watch_close(&watch);
-    return result;
+    return run(client, watcher, true);
 }

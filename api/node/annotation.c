@@ -38,9 +38,7 @@ static int check_spelling(const json_t *object, struct error *err)
 {
     static const char *const known[] = {"index",  "uuid",    "model", "memoryMiB", "reservedMiB", "healthy",
                                         "slices", "profile", "start", "links",     "reason"};
-    const char *key;
-    json_t *value;
-    json_object_foreach ((json_t *)object, key, value)
+    tree_each_member (key, value, object)
         for (size_t i = 0; i < ARRAY_LEN(known); i++)
             if (strcasecmp(key, known[i]) == 0 && strcmp(key, known[i]) != 0)
                 return error_set(err, "%s must be spelt %s", key, known[i]);

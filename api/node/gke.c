@@ -32,7 +32,7 @@ bool gke_labels_apply(const struct node_reading *reading)
     const json_t *labels = reading->labels;
     if (tree_get(labels, STRATEGY) || tree_get(labels, CLIENTS) || tree_get(labels, PARTITION))
         return true;
-    return tree_get(labels, ACCELERATOR) && !tree_get(labels, NVIDIA "gpu.product");
+    return tree_get(labels, ACCELERATOR) && !tree_get(labels, NVIDIA_PREFIX "gpu.product");
 }
 
 static void read_partition(struct node_reading *reading, struct label_facts *facts)
@@ -40,7 +40,7 @@ static void read_partition(struct node_reading *reading, struct label_facts *fac
     char profile[PROFILE_SIZE];
     int status = label_copy(reading, PARTITION, profile, sizeof profile);
     if (status == 0 && !mig_name_parse(profile, &facts->profile))
-        status = label_malformed(reading, PARTITION, "a MIG profile, such as 1g.5gb");
+        status = label_refuse(reading, PARTITION, "a MIG profile, such as 1g.5gb");
     reading->mig_invalid = status == LABEL_MALFORMED;
 }
 

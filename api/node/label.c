@@ -16,21 +16,19 @@ const char *quotable(const char *text)
     return strlen(text) <= MAX_QUOTED_LENGTH ? text : "(too long to show)";
 }
 
-int label_malformed(struct node_reading *reading, const char *key, const char *expected)
+int label_refuse(struct node_reading *reading, const char *key, const char *expected)
 {
-    struct scalar_text spare;
-    const char *text = tree_scalar(json_object_get(reading->labels, key), &spare);
-    inventory_warn(reading->inventory, "Label %s is ignored: \"%s\" is not %s.", key, quotable(text), expected);
+    const json_t *value = json_object_get(reading->labels, key);
+    if (!value)
+        return LABEL_ABSENT;
+    inventory_warn(reading->inventory, "Label %s is ignored: \"%s\" is not %s.", key, quotable(tree_scalar_text(value)),
+                   expected);
     return LABEL_MALFORMED;
 }
 
 int64_t label_number(struct node_reading *reading, const char *key, int64_t max)
 {
-    const json_t *value = json_object_get(reading->labels, key);
-    if (!value)
-        return LABEL_ABSENT;
-    struct scalar_text spare;
-    const char *text = tree_scalar(value, &spare);
+    const char *text = tree_scalar_text(tree_get(reading->labels, key));
     if (text && isdigit((unsigned char)*text)) {
         char *end;
         int64_t number = strtoll(text, &end, 10);
@@ -39,37 +37,29 @@ int64_t label_number(struct node_reading *reading, const char *key, int64_t max)
     }
     char expected[64];
     snprintf(expected, sizeof expected, "a whole number from 0 to %" PRId64, max);
-    return label_malformed(reading, key, expected);
+    return label_refuse(reading, key, expected);
 }
 
 int label_choice(struct node_reading *reading, const char *key, const char *const *choices)
 {
-    const json_t *value = json_object_get(reading->labels, key);
-    if (!value)
-        return LABEL_ABSENT;
-    struct scalar_text spare;
-    const char *text = tree_scalar(value, &spare);
-    for (int i = 0; text && choices[i]; i++)
-        if (strcmp(text, choices[i]) == 0)
-            return i;
+    const char *text = tree_scalar_text(tree_get(reading->labels, key));
     AUTO_BUFFER expected = {0};
-    for (int i = 0; choices[i]; i++)
+    for (int i = 0; choices[i]; i++) {
+        if (text && strcmp(text, choices[i]) == 0)
+            return i;
         buffer_printf(&expected, "%s\"%s\"", i ? " or " : "", choices[i]);
-    return label_malformed(reading, key, expected.data);
+    }
+    return label_refuse(reading, key, expected.data);
 }
 
 int label_copy(struct node_reading *reading, const char *key, char *out, size_t size)
 {
-    const json_t *value = json_object_get(reading->labels, key);
-    if (!value)
-        return LABEL_ABSENT;
-    struct scalar_text spare;
-    const char *text = tree_scalar(value, &spare);
+    const char *text = tree_scalar_text(tree_get(reading->labels, key));
     if (text && strlen(text) < size) {
         memcpy(out, text, strlen(text) + 1);
         return 0;
     }
     char expected[64];
     snprintf(expected, sizeof expected, "text of at most %zu bytes", size - 1);
-    return label_malformed(reading, key, expected);
+    return label_refuse(reading, key, expected);
 }

@@ -16,8 +16,8 @@ int label_choice(struct node_reading *reading, const char *key, const char *cons
 /* Copies the value, and gives 0 if it fitted. */
 int label_copy(struct node_reading *reading, const char *key, char *out, size_t size);
 
-/* Says that the label, which is there, is not what was `expected`. Gives LABEL_MALFORMED. */
-int label_malformed(struct node_reading *reading, const char *key, const char *expected);
+/* Warns that the label is not what was `expected`, and gives LABEL_MALFORMED; or gives LABEL_ABSENT. */
+int label_refuse(struct node_reading *reading, const char *key, const char *expected);
 
 /* A user's text for a warning, or a stand-in if it would not fit there. Accepts NULL. */
 const char *quotable(const char *text);

@@ -25,8 +25,8 @@ static struct slice_batch slices_of(const struct node_reading *reading, size_t p
 /* The name of the stock configuration that the MIG manager has applied to every card, after "all-"; or "". */
 static const char *stock_layout(const struct node_reading *reading)
 {
-    const char *name = after_prefix(tree_text(reading->labels, NVIDIA "mig.config"), "all-");
-    return name && strcmp(tree_text(reading->labels, NVIDIA "mig.config.state"), "success") == 0 ? name : "";
+    const char *name = after_prefix(tree_text(reading->labels, NVIDIA_PREFIX "mig.config"), "all-");
+    return name && strcmp(tree_text(reading->labels, NVIDIA_PREFIX "mig.config.state"), "success") == 0 ? name : "";
 }
 
 /* Whether a stock configuration explains the slices, which means that all the cards are alike. */

@@ -7,11 +7,10 @@
 #include "api/node/label.h"
 #include "api/node/report.h"
 
-#define OUR_PREFIX "gpupack.io/"
-#define MANAGED_LABEL OUR_PREFIX "managed"
-#define REPLICAS_LABEL OUR_PREFIX "allow-multiple-replicas"
+#define MANAGED_LABEL GPUPACK_PREFIX "managed"
+#define REPLICAS_LABEL GPUPACK_PREFIX "allow-multiple-replicas"
 #define HAMI_ANNOTATION "hami.io/node-nvidia-register"
-#define MIG_STATE_LABEL NVIDIA "mig.config.state"
+#define MIG_STATE_LABEL NVIDIA_PREFIX "mig.config.state"
 
 enum {
     MAX_UNKNOWN_KEY_WARNINGS = 8,
@@ -19,13 +18,8 @@ enum {
 
 static bool is_ready(const json_t *node)
 {
-    const json_t *conditions = tree_get(node, "status", "conditions");
-    for (size_t i = 0; i < json_array_size(conditions); i++) {
-        const json_t *condition = json_array_get(conditions, i), *status = tree_get(condition, "status");
-        if (strcmp(tree_text(condition, "type"), "Ready") == 0)
-            return json_is_true(status) || strcmp(tree_string_or_empty(status), "True") == 0;
-    }
-    return true;
+    const json_t *ready = tree_find(tree_get(node, "status", "conditions"), "type", "Ready");
+    return !ready || json_is_true(tree_get(ready, "status")) || tree_is(ready, "status", "True");
 }
 
 static bool label_is_true(struct node_reading *reading, const char *key)
@@ -37,10 +31,8 @@ static bool label_is_true(struct node_reading *reading, const char *key)
 static void warn_of_unknown_keys(struct inventory *inventory, json_t *map, const char *what, const char *const *known)
 {
     int warnings = 0;
-    const char *key;
-    json_t *value;
-    json_object_foreach (map, key, value) {
-        bool unknown = after_prefix(key, OUR_PREFIX) != NULL;
+    tree_each_member (key, value, map) {
+        bool unknown = after_prefix(key, GPUPACK_PREFIX) != NULL;
         for (size_t i = 0; unknown && known[i]; i++)
             unknown = strcmp(key, known[i]) != 0;
         if (unknown && warnings++ < MAX_UNKNOWN_KEY_WARNINGS)
@@ -69,9 +61,10 @@ static enum refusal take_own_cards(const struct node_reading *reading, bool has_
 {
     struct inventory *inventory = reading->inventory;
     if (reading->plugin_present) {
-        inventory_warn(inventory, "The node is labelled " MANAGED_LABEL " but still has nvidia.com GPU capacity, so "
-                                  "gpupack hands out nothing itself. Label it " NVIDIA "gpu.deploy.device-plugin=false "
-                                  "and wait five minutes for the capacity to reach zero.");
+        inventory_warn(inventory,
+                       "The node is labelled " MANAGED_LABEL " but still has nvidia.com GPU capacity, so "
+                       "gpupack hands out nothing itself. Label it " NVIDIA_PREFIX "gpu.deploy.device-plugin=false "
+                       "and wait five minutes for the capacity to reach zero.");
         return REFUSAL_PLUGIN_CONFLICT;
     }
     if (!has_annotation)
@@ -86,19 +79,19 @@ static enum refusal take_own_cards(const struct node_reading *reading, bool has_
 
 const char *mig_change_label(json_t *labels)
 {
-    const char *state = tree_text(labels, MIG_STATE_LABEL), *key;
+    const char *state = tree_text(labels, MIG_STATE_LABEL);
     if (strcmp(state, "pending") == 0 || strcmp(state, "rebooting") == 0)
         return MIG_STATE_LABEL;
-    json_t *value;
-    json_object_foreach (labels, key, value)
-        if (after_prefix(key, NVIDIA "gpu.deploy.") && strstr(tree_string_or_empty(value), "paused-for-mig-change"))
+    tree_each_member (key, value, labels)
+        if (after_prefix(key, NVIDIA_PREFIX "gpu.deploy.") &&
+            strstr(tree_string_or_empty(value), "paused-for-mig-change"))
             return key;
     return NULL;
 }
 
 static void close_during_mig_change(struct inventory *inventory, json_t *labels)
 {
-    if (strcmp(tree_text(labels, MIG_STATE_LABEL), "failed") == 0)
+    if (tree_is(labels, MIG_STATE_LABEL, "failed"))
         inventory_warn(inventory, "The last MIG change failed (" MIG_STATE_LABEL "). See the MIG manager's log.");
     const char *key = mig_change_label(labels);
     if (!key)
@@ -117,9 +110,8 @@ static uint64_t traits_key(const json_t *node)
     tree_write(tree_get(node, "spec", "unschedulable"), &traits);
     tree_write(tree_get(node, "spec", "taints"), &traits);
     uint64_t key = key_of(traits.data);
-    const char *name;
-    json_t *labels = tree_get(node, "metadata", "labels"), *value;
-    json_object_foreach (labels, name, value)
+    json_t *labels = tree_get(node, "metadata", "labels");
+    tree_each_member (name, value, labels)
         key += XXH3_64bits_withSeed(name, strlen(name), key_of(tree_string_or_empty(value)));
     return key;
 }
@@ -134,9 +126,7 @@ struct inventory *node_decode(const json_t *node)
     const json_t *annotation = tree_get(annotations, INVENTORY_ANNOTATION);
 
     inventory->cordoned = json_is_true(tree_get(node, "spec", "unschedulable"));
-    const json_t *taints = tree_get(node, "spec", "taints");
-    for (size_t i = 0; i < json_array_size(taints); i++)
-        inventory->discouraged |= strcmp(tree_text(json_array_get(taints, i), "effect"), "PreferNoSchedule") == 0;
+    inventory->discouraged = tree_find(tree_get(node, "spec", "taints"), "effect", "PreferNoSchedule");
     snprintf(inventory->uid, sizeof inventory->uid, "%.36s", tree_text(node, "metadata", "uid"));
     inventory->traits_key = traits_key(node);
     inventory->ready = is_ready(node);

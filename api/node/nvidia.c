@@ -34,7 +34,7 @@ static void read_single_profile(struct node_reading *reading, struct label_facts
         inventory_warn(reading->inventory, "The MIG layout does not suit the single strategy, so the device plugin "
                                            "cannot start. Give every GPU the same profile, or use the mixed strategy.");
     else
-        label_malformed(reading, NVIDIA "gpu.product", "a model with a MIG profile");
+        label_refuse(reading, NVIDIA_PREFIX "gpu.product", "a model with a MIG profile");
 }
 
 /* MODEL[-MIG-PROFILE][-SHARED]. True if it is marked as shared. */
@@ -55,7 +55,7 @@ static bool read_product(struct node_reading *reading, struct label_facts *facts
     if (strlen(product) < MODEL_SIZE)
         memcpy(facts->model, product, strlen(product));
     else
-        label_malformed(reading, key.text, "a model name that is short enough");
+        label_refuse(reading, key.text, "a model name that is short enough");
     return unshared_length > 0;
 }
 
@@ -67,7 +67,7 @@ static int32_t read_memory_mib(struct node_reading *reading, const struct label_
     if (memory >= 1024 * MIB)
         return memory / MIB;
     if (memory > MAX_DEVICE_MIB)
-        memory = label_malformed(reading, key.text, "a GPU's memory in MiB");
+        memory = label_refuse(reading, key.text, "a GPU's memory in MiB");
     return MAX(memory, 0);
 }
 
@@ -105,10 +105,8 @@ static void read_kind(struct node_reading *reading, struct label_facts *facts)
 /* Labels outlive the slices that they describe, so these count only where there is no plugin to ask. */
 static void add_labelled_profiles(struct node_reading *reading)
 {
-    const char *key;
-    json_t *value;
-    json_object_foreach (reading->labels, key, value) {
-        size_t length = after_prefix(key, NVIDIA "mig-") ? stem_length(key, ".count") : 0;
+    tree_each_member (key, value, reading->labels) {
+        size_t length = after_prefix(key, NVIDIA_PREFIX "mig-") ? stem_length(key, ".count") : 0;
         if (length == 0 || length >= RESOURCE_SIZE)
             continue;
         if (reading->facts_count > MAX_POOLS) {
@@ -122,11 +120,10 @@ static void add_labelled_profiles(struct node_reading *reading)
 /* The strategy label only echoes configuration, and stays after MIG is turned off. */
 static bool may_be_mixed(const struct node_reading *reading)
 {
-    struct scalar_text spare;
-    const char *capable = tree_scalar(tree_get(reading->labels, NVIDIA "mig.capable"), &spare);
+    const char *capable = tree_scalar_text(tree_get(reading->labels, NVIDIA_PREFIX "mig.capable"));
     bool mig_off = (capable && strcmp(capable, "false") == 0) ||
-                   strcmp(tree_text(reading->labels, NVIDIA "mig.config"), "all-disabled") == 0;
-    return strcmp(tree_text(reading->labels, NVIDIA "mig.strategy"), "mixed") == 0 &&
+                   strcmp(tree_text(reading->labels, NVIDIA_PREFIX "mig.config"), "all-disabled") == 0;
+    return strcmp(tree_text(reading->labels, NVIDIA_PREFIX "mig.strategy"), "mixed") == 0 &&
            (reading->mig_everywhere || !mig_off);
 }
 

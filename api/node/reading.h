@@ -1,11 +1,10 @@
 /* api/node/reading.h: what the steps of node_decode() share. They run in the order in which they are declared. */
 #pragma once
 #include "api/node/node.h"
+#include "api/pod/keys.h"
 #include "base/error.h"
 #include "base/json/tree.h"
 #include "scoring/model/mig.h"
-
-#define NVIDIA "nvidia.com/"
 
 enum {
     MAX_REPLICAS = 65535,

@@ -13,9 +13,7 @@ static int find_unit(const struct inventory *inventory, const char *uuid)
 
 static void add_uses(struct inventory *inventory, uint64_t pod_key, json_t *devices)
 {
-    const char *uuid;
-    json_t *used;
-    json_object_foreach (devices, uuid, used) {
+    tree_each_member (uuid, used, devices) {
         int unit = find_unit(inventory, uuid);
         json_int_t used_mib = json_integer_value(used);
         if (unit >= 0 && used_mib > 0 && used_mib <= MAX_DEVICE_MIB)
@@ -40,19 +38,17 @@ static void add_seat(struct inventory *inventory, uint64_t pod_key, const char *
 void report_read(const json_t *annotation, struct inventory *inventory)
 {
     json_auto_t *report = json_loads(tree_string_or_empty(annotation), 0, NULL);
-    json_t *pods = tree_get(report, "pods"), *pod, *uuid;
+    json_t *pods = tree_get(report, "pods");
     inventory->reported = json_integer_value(tree_get(report, "version")) == REPORT_VERSION && json_is_array(pods);
     if (!inventory->reported) {
         inventory_warn(inventory, "Annotation " REPORT_ANNOTATION " cannot be read. Is the agent of this release?");
         return;
     }
-    size_t i, j;
-    json_array_foreach (pods, i, pod) {
+    tree_each_item (pod, pods) {
         uint64_t pod_key = pod_name_key(tree_text(pod, "namespace"), tree_text(pod, "name"));
-        json_array_foreach (tree_get(pod, "devices"), j, uuid)
+        tree_each_item (uuid, tree_get(pod, "devices"))
             add_seat(inventory, pod_key, tree_string_or_empty(uuid));
     }
-    const char *uid;
-    json_object_foreach (tree_get(report, "usage"), uid, pod)
+    tree_each_member (uid, pod, tree_get(report, "usage"))
         add_uses(inventory, key_of(uid), pod);
 }

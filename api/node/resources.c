@@ -38,7 +38,7 @@ size_t facts_for(struct node_reading *reading, const char *resource, size_t leng
             return i;
     struct label_facts *facts = APPEND(reading->facts, reading->facts_count);
     memcpy(facts->resource, resource, length);
-    const char *profile = after_prefix(facts->resource, NVIDIA "mig-");
+    const char *profile = after_prefix(facts->resource, NVIDIA_PREFIX "mig-");
     if (profile && !mig_name_parse(profile, &facts->profile)) {
         inventory_warn(reading->inventory, "%s names no MIG profile that gpupack can read.", facts->resource);
         facts->profile = (struct mig_name){.instance_slices = 1, .compute_slices = 1, .text = "unknown"};
@@ -84,23 +84,17 @@ static void read_gpu_resource(struct node_reading *reading, const json_t *status
         add_pool(reading, resource, most, allocatable == AMOUNT_ABSENT ? capacity : allocatable, REFUSAL_NONE);
 }
 
-static bool is_gpu_resource(const char *name)
-{
-    const char *rest = after_prefix(name, NVIDIA);
-    return rest && (strcmp(rest, "gpu") == 0 || strcmp(rest, "gpu" SHARED_SUFFIX) == 0 || after_prefix(rest, "mig-"));
-}
-
 static void read_extras(struct inventory *inventory, const json_t *status)
 {
-    const char *name;
-    json_t *amounts = tree_get(status, "allocatable") ?: tree_get(status, "capacity"), *value;
-    json_object_foreach (amounts, name, value) {
-        int64_t amount = after_prefix(name, NVIDIA) && !is_gpu_resource(name)
+    json_t *amounts = tree_get(status, "allocatable") ?: tree_get(status, "capacity");
+    tree_each_member (name, value, amounts) {
+        int64_t amount = after_prefix(name, NVIDIA_PREFIX) && !is_seat_resource(name)
                              ? read_host_amount(inventory, status, name, QUANTITY_WHOLE)
                              : 0;
         if (amount > 0 && inventory->extra_count == MAX_POOLS) {
             inventory_warn(inventory,
-                           "Resources from %s on take no pods: a node may have at most %d other " NVIDIA " resources.",
+                           "Resources from %s on take no pods: a node may have at most %d other " NVIDIA_PREFIX
+                           " resources.",
                            quotable(name), MAX_POOLS);
             return;
         }
@@ -117,14 +111,13 @@ void resources_read(struct node_reading *reading, const json_t *status)
     int64_t pod_slots = read_host_amount(inventory, status, "pods", QUANTITY_WHOLE);
     inventory->pod_slots = MAX(pod_slots, 0);
     read_extras(inventory, status);
-    facts_for(reading, NVIDIA "gpu", strlen(NVIDIA "gpu"));
+    facts_for(reading, NVIDIA_PREFIX "gpu", strlen(NVIDIA_PREFIX "gpu"));
 
-    json_t *capacity = tree_get(status, "capacity"), *allocatable = tree_get(status, "allocatable"), *value;
-    const char *name;
-    json_object_foreach (capacity, name, value)
-        if (!reading->over_limit && is_gpu_resource(name))
+    json_t *capacity = tree_get(status, "capacity"), *allocatable = tree_get(status, "allocatable");
+    tree_each_member (name, value, capacity)
+        if (!reading->over_limit && is_seat_resource(name))
             read_gpu_resource(reading, status, name);
-    json_object_foreach (allocatable, name, value)
-        if (!reading->over_limit && is_gpu_resource(name) && !json_object_get(capacity, name))
+    tree_each_member (name, value, allocatable)
+        if (!reading->over_limit && is_seat_resource(name) && !json_object_get(capacity, name))
             read_gpu_resource(reading, status, name);
 }

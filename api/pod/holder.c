@@ -44,6 +44,5 @@ json_t *holder_encode(const struct holder_settings *settings, const char *node, 
 bool holder_recognise(const json_t *pod)
 {
     const json_t *owner = json_array_get(tree_get(pod, "metadata", "ownerReferences"), 0);
-    return after_prefix(tree_text(pod, "metadata", "name"), NAME_PREFIX) &&
-           strcmp(tree_text(owner, "kind"), "Node") == 0;
+    return after_prefix(tree_text(pod, "metadata", "name"), NAME_PREFIX) && tree_is(owner, "kind", "Node");
 }

@@ -1,5 +1,6 @@
 /* api/pod/keys.h: the names that pods and gpupack write. All but the internal ones are a promise to users. */
 #pragma once
+#include "base/base.h"
 
 #define GPUPACK_PREFIX "gpupack.io/"
 #define NVIDIA_PREFIX "nvidia.com/"
@@ -29,3 +30,10 @@
 #define LABEL_HOLDER INTERNAL_PREFIX "holder"
 
 #define VISIBLE_DEVICES_VARIABLE "NVIDIA_VISIBLE_DEVICES"
+
+/* Whether it is a device plugin's resource for cards or slices. The other nvidia.com resources are only counted. */
+static inline bool is_seat_resource(const char *name)
+{
+    const char *rest = after_prefix(name, NVIDIA_PREFIX);
+    return rest && (strcmp(rest, "gpu") == 0 || strcmp(rest, "gpu.shared") == 0 || after_prefix(rest, "mig-"));
+}

@@ -26,7 +26,7 @@ json_t *pod_container(const json_t *pod, size_t position, enum phase *phase)
         *phase = PHASE_APP;
         return json_array_get(tree_get(pod, "spec", "containers"), position - json_array_size(init));
     }
-    *phase = strcmp(tree_text(container, "restartPolicy"), "Always") == 0 ? PHASE_SIDECAR : PHASE_INIT;
+    *phase = tree_is(container, "restartPolicy", "Always") ? PHASE_SIDECAR : PHASE_INIT;
     return container;
 }
 
@@ -59,12 +59,6 @@ static int read_host(const json_t *cpu, const json_t *memory, int64_t *cpu_milli
     return 0;
 }
 
-static bool is_plugin_resource(const char *name)
-{
-    const char *rest = after_prefix(name, NVIDIA_PREFIX);
-    return rest && (strcmp(rest, "gpu") == 0 || strcmp(rest, "gpu.shared") == 0 || after_prefix(rest, "mig-"));
-}
-
 static int add_extra(struct totals *totals, enum phase phase, const char *resource, int64_t amount, struct error *err)
 {
     struct extra *extras = totals->needs->request.extras;
@@ -87,7 +81,7 @@ static int add_seats(struct totals *totals, const json_t *container, enum phase 
         return -1;
     if (!seats)
         return 0;
-    if (!is_plugin_resource(resource))
+    if (!is_seat_resource(resource))
         return add_extra(totals, phase, resource, seats, err);
     size_t at = 0;
     while (at < needs->request.seat_request_count && needs->request.seat_requests[at].resource_key != key_of(resource))
@@ -175,11 +169,10 @@ static int read_container(struct totals *totals, const json_t *container, enum p
     struct written written = {0};
     static const char *const lists[] = {"requests", "limits"};
     for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-        json_t *list = tree_get(resources, lists[i]), *value;
+        json_t *list = tree_get(resources, lists[i]);
         if (list && !json_is_object(list))
             return error_set(err, "resources.%s must be an object", lists[i]);
-        const char *name;
-        json_object_foreach (list, name, value) {
+        tree_each_member (name, value, list) {
             if (i > 0 && tree_get(resources, "requests", name))
                 continue;
             if ((after_prefix(name, NVIDIA_PREFIX) && add_seats(totals, container, phase, name, value, err) < 0) ||

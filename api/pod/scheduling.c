@@ -1,6 +1,7 @@
 #include "api/pod/scheduling.h"
 
 #include "api/kube/budget.h"
+#include "api/kube/selectors.h"
 #include "api/pod/keys.h"
 #include "api/pod/resources.h"
 #include "base/json/tree.h"
@@ -8,38 +9,25 @@
 static bool has_preferences(const json_t *spec)
 {
     static const char *const kinds[] = {"nodeAffinity", "podAffinity", "podAntiAffinity"};
-    size_t i;
-    for (i = 0; i < ARRAY_LEN(kinds); i++)
+    for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
         if (json_array_size(tree_get(spec, "affinity", kinds[i], "preferredDuringSchedulingIgnoredDuringExecution")))
             return true;
-    json_t *constraint;
-    json_array_foreach (tree_get(spec, "topologySpreadConstraints"), i, constraint)
-        if (strcmp(tree_text(constraint, "whenUnsatisfiable"), "ScheduleAnyway") == 0)
-            return true;
-    return false;
+    return tree_find(tree_get(spec, "topologySpreadConstraints"), "whenUnsatisfiable", "ScheduleAnyway");
 }
 
-/* A toleration of any PreferNoSchedule taint stands for all of them. */
 static uint8_t read_tolerances(const json_t *spec)
 {
-    uint8_t tolerances = 0;
-    size_t i;
-    json_t *toleration;
-    json_array_foreach (tree_get(spec, "tolerations"), i, toleration) {
-        const char *key = tree_text(toleration, "key"), *effect = tree_text(toleration, "effect");
-        if ((!*key || strcmp(key, "node.kubernetes.io/unschedulable") == 0) &&
-            (!*effect || strcmp(effect, "NoSchedule") == 0))
-            tolerances |= TOLERATES_CORDON;
-        if ((!*key && !*effect) || strcmp(effect, "PreferNoSchedule") == 0)
-            tolerances |= TOLERATES_DISCOURAGEMENT;
-    }
-    return tolerances;
+    bool cordon = tolerates(spec, "node.kubernetes.io/unschedulable", "", "NoSchedule");
+    /* A toleration of any PreferNoSchedule taint stands for all of them. */
+    bool discouragement = tolerates(spec, "", "", "PreferNoSchedule") ||
+                          tree_find(tree_get(spec, "tolerations"), "effect", "PreferNoSchedule");
+    return (cordon ? TOLERATES_CORDON : 0) | (discouragement ? TOLERATES_DISCOURAGEMENT : 0);
 }
 
 static bool has_host_port(const json_t *container)
 {
-    for (size_t port = 0; port < json_array_size(tree_get(container, "ports")); port++)
-        if (tree_get(json_array_get(tree_get(container, "ports"), port), "hostPort"))
+    tree_each_item (port, tree_get(container, "ports"))
+        if (tree_get(port, "hostPort"))
             return true;
     return false;
 }
@@ -59,9 +47,8 @@ static bool minds_other_pods(const json_t *pod)
 
 static bool asks_for_uncounted(const json_t *container)
 {
-    const char *name;
-    json_t *requests = tree_get(container, "resources", "requests"), *amount;
-    json_object_foreach (requests, name, amount)
+    json_t *requests = tree_get(container, "resources", "requests");
+    tree_each_member (name, amount, requests)
         if (strcmp(name, "cpu") != 0 && strcmp(name, "memory") != 0 && !after_prefix(name, NVIDIA_PREFIX) &&
             !after_prefix(name, GPUPACK_PREFIX))
             return true;
@@ -71,11 +58,9 @@ static bool asks_for_uncounted(const json_t *container)
 static enum reach reach_of_terms(const json_t *terms)
 {
     enum reach reach = REACH_NONE;
-    size_t i;
-    json_t *term;
-    json_array_foreach (terms, i, term) {
-        bool per_node = strcmp(tree_text(term, "topologyKey"), "kubernetes.io/hostname") == 0;
-        if (strcmp(tree_text(term, "whenUnsatisfiable"), "ScheduleAnyway") != 0)
+    tree_each_item (term, terms) {
+        bool per_node = tree_is(term, "topologyKey", "kubernetes.io/hostname");
+        if (!tree_is(term, "whenUnsatisfiable", "ScheduleAnyway"))
             reach = MAX(reach, per_node ? REACH_NODE : REACH_CLUSTER);
     }
     return reach;
@@ -92,9 +77,7 @@ static void read_company(const json_t *pod, struct needs *needs)
     for (size_t i = 0; !needs->reach && (container = pod_container(pod, i, &phase)); i++)
         if (has_host_port(container) || asks_for_uncounted(container) || tree_get(spec, "resourceClaims"))
             needs->reach = REACH_NODE;
-    size_t i;
-    json_t *term;
-    json_array_foreach (tree_get(spec, "affinity", "podAffinity", required), i, term) {
+    tree_each_item (term, tree_get(spec, "affinity", "podAffinity", required)) {
         *APPEND(needs->companions, needs->companion_count) = selector_decode(tree_get(term, "labelSelector"));
         needs->reach = REACH_CLUSTER;
     }
@@ -111,9 +94,7 @@ static uint64_t likeness(const json_t *pod, const struct needs *needs)
     buffer_add_text(&traits, tree_text(pod, "metadata", "namespace"));
     for (size_t i = 0; i < ARRAY_LEN(fields); i++)
         tree_write(tree_get(pod, "spec", fields[i]), &traits);
-    size_t i;
-    json_t *volume;
-    json_array_foreach (tree_get(pod, "spec", "volumes"), i, volume) {
+    tree_each_item (volume, tree_get(pod, "spec", "volumes")) {
         if (tree_get(volume, "ephemeral"))
             return 0;
         buffer_add_text(&traits, tree_text(volume, "persistentVolumeClaim", "claimName"));
@@ -135,12 +116,8 @@ void scheduling_read_needs(const json_t *pod, struct needs *needs)
 void scheduling_read_status(const json_t *pod, struct pod *out)
 {
     out->gated = json_array_size(tree_get(pod, "spec", "schedulingGates"));
-    size_t i;
-    json_t *condition;
-    json_array_foreach (tree_get(pod, "status", "conditions"), i, condition)
-        out->unschedulable |= strcmp(tree_text(condition, "type"), "PodScheduled") == 0 &&
-                              strcmp(tree_text(condition, "reason"), "Unschedulable") == 0;
-
+    out->unschedulable =
+        tree_is(tree_find(tree_get(pod, "status", "conditions"), "type", "PodScheduled"), "reason", "Unschedulable");
     out->reserved_node = tree_text(pod, "metadata", "annotations", ANNOTATION_RESERVED);
     const char *nominated = out->nominated_node = tree_text(pod, "status", "nominatedNodeName");
     const char *mark = tree_text(pod, "metadata", "annotations", ANNOTATION_NOMINATED);

@@ -2,6 +2,7 @@
 
 #include "api/kube/objects.h"
 #include "api/kube/quantity.h"
+#include "api/kube/selectors.h"
 #include "api/pod/keys.h"
 #include "api/pod/resources.h"
 #include "base/json/tree.h"
@@ -19,16 +20,12 @@ const char *object_namespace(const json_t *object)
 
 json_t *pod_as_admitted(const json_t *pod)
 {
-    json_t *copy = must(json_deep_copy(pod)), *spec = tree_get(copy, "spec");
+    json_t *copy = must(json_deep_copy(pod));
     json_object_del(copy, "status");
     struct needs *needs = NEW(struct needs);
     struct error unused;
-    if (pod_resources_read(pod, needs, &unused) < 0 || request_wants_gpu(&needs->request)) {
-        if (!json_is_array(tree_get(spec, "tolerations")))
-            json_object_set_new(spec, "tolerations", json_array());
-        json_array_append_new(tree_get(spec, "tolerations"), json_pack("{s:s, s:s, s:s}", "key", WHOLE_GPU_RESOURCE,
-                                                                       "operator", "Exists", "effect", "NoSchedule"));
-    }
+    if (pod_resources_read(pod, needs, &unused) < 0 || request_wants_gpu(&needs->request))
+        toleration_add(tree_get(copy, "spec"), WHOLE_GPU_RESOURCE);
     needs_destroy(needs);
     return copy;
 }
@@ -58,11 +55,10 @@ static int check_pod_spec(const json_t *spec, const char *field, struct error *e
 {
     if (!json_is_object(json_array_get(tree_get(spec, "containers"), 0)))
         return error_set(err, "%s.containers must list at least one container", field);
-    const char *key;
-    json_t *selector = tree_get(spec, "nodeSelector"), *value;
+    json_t *selector = tree_get(spec, "nodeSelector");
     if (selector && !json_is_object(selector))
         return error_set(err, "%s.nodeSelector must map labels to values", field);
-    json_object_foreach (selector, key, value)
+    tree_each_member (key, value, selector)
         if (!json_is_string(value))
             return error_set(err, "%s.nodeSelector: the value of %.100s must be text; put it in quotes", field, key);
     return 0;
@@ -82,9 +78,7 @@ static bool is_known_or_offered(const char *resource, const struct needs *needs,
 /* Of one container's requests or limits. To ask for none of a resource is harmless. */
 static const char *find_mistyped(json_t *amounts, const struct needs *needs, const json_t *nodes)
 {
-    const char *resource;
-    json_t *value;
-    json_object_foreach (amounts, resource, value) {
+    tree_each_member (resource, value, amounts) {
         int64_t count;
         struct error unused;
         if (after_prefix(resource, NVIDIA_PREFIX) && !is_known_or_offered(resource, needs, nodes) &&
@@ -143,9 +137,8 @@ static int read_object(void *context, const char *kind, const json_t *object, st
         json_array_append_new(reader->skipped, json_string(kind));
         return 0;
     }
-    struct scalar_text spare;
     const json_t *named = tree_get(object, "metadata", "name"), *spec = tree_get(object, "spec");
-    const char *name = tree_scalar(named ? named : tree_get(object, "metadata", "generateName"), &spare);
+    const char *name = tree_scalar_text(named ? named : tree_get(object, "metadata", "generateName"));
     if (!name || !*name)
         return error_set(err, "metadata.name must be text");
     if (strcasecmp(kind, "CronJob") == 0)
@@ -175,6 +168,5 @@ json_t *workloads_read(const char *path, const json_t *nodes, struct error *err)
         return NULL;
     if (json_array_size(workloads))
         return json_pack("{s:O, s:O}", "workloads", workloads, "skipped", skipped);
-    error_format(err, "%s: there is no Pod, Deployment, StatefulSet or Job in it", path);
-    return NULL;
+    return error_null(err, "%s: there is no Pod, Deployment, StatefulSet or Job in it", path);
 }

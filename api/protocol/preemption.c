@@ -3,37 +3,16 @@
 #include "api/protocol/protocol.h"
 #include "base/json/tree.h"
 
-/* Steps into an object, and stops at the value of the key. Either way the caller ends with leave(). */
-static bool enter_at(struct scan *scan, const char *wanted, bool *inside)
-{
-    struct span key;
-    for (*inside = scan_enter(scan, '{'); *inside && (*inside = scan_member(scan, &key)); scan_value(scan))
-        if (span_is(key, wanted))
-            return true;
-    return false;
-}
-
-static void leave(struct scan *scan, bool inside)
-{
-    for (struct span key; inside && scan_member(scan, &key);)
-        scan_value(scan);
-}
-
 /* Whole pods are large and many, so only their UIDs become trees. */
-static json_t *scan_uid(struct scan *scan, const char *const *path)
+static json_t *uid_of(struct span pod, bool whole)
 {
-    struct error unused;
-    if (!*path)
-        return span_parse(scan_string(scan), &unused);
-    bool inside;
-    json_t *uid = enter_at(scan, *path, &inside) ? scan_uid(scan, path + 1) : NULL;
-    leave(scan, inside);
-    return uid;
+    struct scan scan = scan_of(pod);
+    bool found = whole ? scan_find(&scan, "metadata") && scan_find(&scan, "uid") : scan_find(&scan, "UID");
+    return found ? span_parse(scan_string(&scan), &(struct error){0}) : NULL;
 }
 
 static json_t *scan_victims(struct scan *scan, bool whole_pods, struct error *err)
 {
-    static const char *const in_pod[] = {"metadata", "uid", NULL}, *const in_meta_pod[] = {"UID", NULL};
     json_auto_t *pods = json_array();
     json_int_t violations = 0;
     struct span key;
@@ -45,11 +24,9 @@ static json_t *scan_victims(struct scan *scan, bool whole_pods, struct error *er
             scan_value(scan);
         } else {
             for (bool listing = scan_enter(scan, '['); listing && scan_element(scan);) {
-                json_t *uid = scan_uid(scan, whole_pods ? in_pod : in_meta_pod);
-                if (!uid) {
-                    error_format(err, "a victim has no UID");
-                    return NULL;
-                }
+                json_t *uid = uid_of(scan_value(scan), whole_pods);
+                if (!uid)
+                    return error_null(err, "a victim has no UID");
                 json_array_append_new(pods, json_pack("{s:o}", "UID", uid));
             }
         }

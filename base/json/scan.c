@@ -200,6 +200,15 @@ struct span scan_value(struct scan *scan)
     return (struct span){start, scan->fault ? 0 : scan->at - start};
 }
 
+bool scan_find(struct scan *scan, const char *name)
+{
+    struct span key;
+    for (bool inside = scan_enter(scan, '{'); inside && scan_member(scan, &key); scan_value(scan))
+        if (span_is(key, name))
+            return true;
+    return false;
+}
+
 int scan_finish(struct scan *scan, struct error *err)
 {
     peek(scan);

@@ -28,6 +28,8 @@ bool scan_enter(struct scan *scan, char bracket);
 /* Move to the next member or element, whose value the caller must then consume; false steps out. */
 bool scan_member(struct scan *scan, struct span *key);
 bool scan_element(struct scan *scan);
+/* Steps inside an object, and stops just before the value of that member. */
+bool scan_find(struct scan *scan, const char *name);
 
 /* Consume one value and return its text, with any quotes and escapes. */
 struct span scan_value(struct scan *scan);

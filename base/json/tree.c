@@ -19,6 +19,14 @@ const char *tree_string_or_empty(const json_t *value)
     return json_is_string(value) ? json_string_value(value) : "";
 }
 
+json_t *tree_find(const json_t *array, const char *key, const char *text)
+{
+    tree_each_item (item, array)
+        if (tree_is(item, key, text))
+            return item;
+    return NULL;
+}
+
 const char *tree_scalar(const json_t *value, struct scalar_text *spare)
 {
     if (json_is_string(value))
@@ -43,4 +51,11 @@ static int add_to_buffer(const char *bytes, size_t length, void *buffer)
 void tree_write(const json_t *root, struct buffer *out)
 {
     json_dump_callback(root, add_to_buffer, out, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
+}
+
+json_t *tree_as_string(const json_t *root)
+{
+    AUTO_BUFFER text = {0};
+    tree_write(root, &text);
+    return json_string(text.data);
 }

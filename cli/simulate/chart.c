@@ -15,7 +15,24 @@ enum {
 };
 
 enum {
-    MOST_TICKS = 8
+    MOST_TICKS = 8,
+    ZOOM_MARGIN_PERCENT = 3,
+};
+
+/* A line for each policy, in percent of the capacity. */
+struct chart {
+    const struct experiment *experiment;
+    double allocated[MAX_POLICIES][CURVE_STEPS + 1];
+};
+
+struct chart_range {
+    double low, high;
+};
+
+/* One view of all the lines. What lies outside its ranges is cut off. */
+struct chart_panel {
+    const char *title;
+    struct chart_range x, y;
 };
 
 /* Okabe and Ito's colours, which colour-blind readers can tell apart. The dashes do the same in print. */
@@ -91,19 +108,19 @@ static void add_ticks(struct buffer *out, const struct chart_panel *panel, bool 
 static void add_lines(struct buffer *out, const struct chart *chart, const struct chart_panel *panel)
 {
     buffer_printf(out, "<svg width=\"%d\" height=\"%d\">\n", PLOT_WIDTH, PLOT_HEIGHT);
-    for (size_t line = 0; line < chart->line_count; line++) {
+    for (size_t line = 0; line < chart->experiment->policy_count; line++) {
         begin_line(out, line);
-        for (size_t i = 0; i < chart->point_count; i++)
-            buffer_printf(out, "%s%.1f,%.1f", i ? " " : "M", x_pixel(panel, chart->x[i]),
-                          y_pixel(panel, chart->lines[line].y[i]));
+        for (size_t i = 0; i <= CURVE_STEPS; i++)
+            buffer_printf(out, "%s%.1f,%.1f", i ? " " : "M",
+                          x_pixel(panel, experiment_curve_load(chart->experiment, i)),
+                          y_pixel(panel, chart->allocated[line][i]));
         buffer_add_text(out, "\"/>\n");
     }
     buffer_add_text(out, "</svg>\n");
 }
 
-static void add_panel(struct buffer *out, const struct chart *chart, size_t position)
+static void add_panel(struct buffer *out, const struct chart *chart, const struct chart_panel *panel, size_t position)
 {
-    const struct chart_panel *panel = &chart->panels[position];
     buffer_printf(out, "<g transform=\"translate(%zu %d)\">\n", position * PANEL_WIDTH + PLOT_LEFT, PLOT_TOP);
     add_ticks(out, panel, true);
     add_ticks(out, panel, false);
@@ -111,34 +128,69 @@ static void add_panel(struct buffer *out, const struct chart *chart, size_t posi
                   PLOT_HEIGHT);
     add_lines(out, chart, panel);
     add_label(out, 0, -10, "font-weight=\"bold\"", panel->title);
-    add_label(out, PLOT_WIDTH / 2.0, PLOT_HEIGHT + 40, "text-anchor=\"middle\"", chart->x_label);
-    add_label(out, -PLOT_HEIGHT / 2.0, -44, "text-anchor=\"middle\" transform=\"rotate(-90)\"", chart->y_label);
+    add_label(out, PLOT_WIDTH / 2.0, PLOT_HEIGHT + 40, "text-anchor=\"middle\"",
+              "GPU demand that has arrived (% of capacity)");
+    add_label(out, -PLOT_HEIGHT / 2.0, -44, "text-anchor=\"middle\" transform=\"rotate(-90)\"",
+              "GPU allocated (% of capacity)");
     buffer_add_text(out, "</g>\n");
 }
 
 static void add_legend(struct buffer *out, const struct chart *chart)
 {
-    for (size_t line = 0; line < chart->line_count; line++) {
+    for (size_t line = 0; line < chart->experiment->policy_count; line++) {
         size_t left = PLOT_LEFT + line * LEGEND_ENTRY_WIDTH;
         begin_line(out, line);
         buffer_printf(out, "M%zu %dh34\"/>\n", left, LEGEND_TOP);
-        add_label(out, (double)left + 40, LEGEND_TOP + 4, "", chart->lines[line].name);
+        add_label(out, (double)left + 40, LEGEND_TOP + 4, "", chart->experiment->policies[line]);
     }
 }
 
-void chart_write_svg(const struct chart *chart, struct buffer *out)
+static void mean_curve(const struct experiment *experiment, size_t policy, double *percents)
 {
-    size_t width = chart->panel_count * PANEL_WIDTH;
+    for (size_t step = 0; step <= CURVE_STEPS; step++) {
+        double total = 0;
+        for (size_t seed = 0; seed < experiment->seed_count; seed++)
+            total += (double)experiment_curve(experiment, policy, seed)[step];
+        percents[step] = 100 * total / (double)experiment->seed_count / (double)experiment->workload->capacity;
+    }
+}
+
+/* Shows where the two lines that end highest level off. */
+static struct chart_panel zoom_panel(const struct chart *chart)
+{
+    double best = 0, second = 0, top_load = experiment_top_load(chart->experiment);
+    for (size_t i = 0; i < chart->experiment->policy_count; i++) {
+        double end = chart->allocated[i][CURVE_STEPS];
+        second = MAX(second, MIN(best, end));
+        best = MAX(best, end);
+    }
+    double low = MAX(floor((chart->experiment->policy_count > 1 ? second : best) - ZOOM_MARGIN_PERCENT), 0);
+    return (struct chart_panel){"The last few percent", {low < top_load ? low : 0, top_load}, {low, ceil(best + 0.5)}};
+}
+
+void chart_write_svg(const struct experiment *experiment, struct buffer *out)
+{
+    struct chart chart = {.experiment = experiment};
+    for (size_t i = 0; i < experiment->policy_count; i++)
+        mean_curve(experiment, i, chart.allocated[i]);
+    struct chart_panel panels[] = {{"The whole run", {0, experiment_top_load(experiment)}, {0, 100}},
+                                   zoom_panel(&chart)};
+    const struct workload *workload = experiment->workload;
+    AUTO_BUFFER title = {0};
+    buffer_printf(&title, "%.60s: %zu nodes, %zu seed%s", basename(workload->name), workload->node_count,
+                  experiment->seed_count, experiment->seed_count > 1 ? "s" : "");
+
+    size_t width = ARRAY_LEN(panels) * PANEL_WIDTH;
     buffer_printf(out,
                   "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%zu\" height=\"%d\" viewBox=\"0 0 %zu %d\" "
                   "role=\"img\" font-family=\"sans-serif\" font-size=\"13\" fill=\"#1f2328\">\n<title>",
                   width, CHART_HEIGHT, width, CHART_HEIGHT);
-    add_escaped(out, chart->title);
+    add_escaped(out, title.data);
     buffer_printf(out, "</title>\n%s<rect class=\"paper\" width=\"%zu\" height=\"%d\" fill=\"#fff\"/>\n", dark_style,
                   width, CHART_HEIGHT);
-    add_label(out, PLOT_LEFT, 28, "font-size=\"16\" font-weight=\"bold\"", chart->title);
-    add_legend(out, chart);
-    for (size_t i = 0; i < chart->panel_count; i++)
-        add_panel(out, chart, i);
+    add_label(out, PLOT_LEFT, 28, "font-size=\"16\" font-weight=\"bold\"", title.data);
+    add_legend(out, &chart);
+    for (size_t i = 0; i < ARRAY_LEN(panels); i++)
+        add_panel(out, &chart, &panels[i], i);
     buffer_add_text(out, "</svg>\n");
 }

@@ -27,12 +27,16 @@ struct recipe {
 };
 
 /* Nodes have the sizes of common cloud machines, less what the system keeps. */
+#define A100_NODE HOST(94, 1100), .cards = 8, .card_mib = A100_MIB, .model = "NVIDIA-A100-SXM4-80GB"
+#define L4_NODE HOST(46, 180), .cards = 4, .card_mib = 23034, .model = "NVIDIA-L4"
+#define T4_NODE HOST(46, 180), .cards = 4, .card_mib = 15360, .model = "Tesla-T4"
+
 static const struct node_spec h100_8 = {HOST(188, 1900), .cards = 8, .card_mib = 81559,
                                         .model = "NVIDIA-H100-80GB-HBM3"};
 static const struct node_spec h100_2 = {HOST(50, 440), .cards = 2, .card_mib = 81559, .model = "NVIDIA-H100-80GB-HBM3"};
-static const struct node_spec l4_4 = {HOST(46, 180), .cards = 4, .card_mib = 23034, .model = "NVIDIA-L4"};
+static const struct node_spec l4_4 = {L4_NODE};
 static const struct node_spec l4_1 = {HOST(15, 58), .cards = 1, .card_mib = 23034, .model = "NVIDIA-L4"};
-static const struct node_spec t4_4 = {HOST(46, 180), .cards = 4, .card_mib = 15360, .model = "Tesla-T4"};
+static const struct node_spec t4_4 = {T4_NODE};
 static const struct node_spec *const llm_nodes[] = {&h100_8, &l4_4,   &t4_4, &l4_4, &h100_2, &l4_1,
                                                     &t4_4,   &h100_8, &l4_4, &t4_4, NULL};
 
@@ -57,14 +61,10 @@ static const struct weighted_pod llm_pods[] = {
     {0},
 };
 
-static const struct node_spec a100_whole = {HOST(94, 1100), .cards = 8, .card_mib = A100_MIB,
-                                            .model = "NVIDIA-A100-SXM4-80GB", .replicas = 1};
-static const struct node_spec l4_whole = {HOST(46, 180), .cards = 4, .card_mib = 23034, .model = "NVIDIA-L4",
-                                          .replicas = 1};
-static const struct node_spec l4_shared = {HOST(46, 180), .cards = 4, .card_mib = 23034, .model = "NVIDIA-L4",
-                                           .replicas = NOTEBOOK_REPLICAS};
-static const struct node_spec t4_shared = {HOST(46, 180), .cards = 4, .card_mib = 15360, .model = "Tesla-T4",
-                                           .replicas = NOTEBOOK_REPLICAS};
+static const struct node_spec a100_whole = {A100_NODE, .replicas = 1};
+static const struct node_spec l4_whole = {L4_NODE, .replicas = 1};
+static const struct node_spec l4_shared = {L4_NODE, .replicas = NOTEBOOK_REPLICAS};
+static const struct node_spec t4_shared = {T4_NODE, .replicas = NOTEBOOK_REPLICAS};
 static const struct node_spec *const notebook_nodes[] = {&a100_whole, &t4_shared, &a100_whole, &l4_shared,
                                                          &a100_whole, &l4_whole,  &a100_whole, &t4_shared,
                                                          &a100_whole, &l4_shared, NULL};
@@ -82,38 +82,19 @@ static const struct weighted_pod notebook_pods[] = {
 };
 
 /* NVIDIA's all-1g.10gb, all-2g.20gb with the spare slice used, all-3g.40gb and all-balanced, and a 4g beside a 3g. */
-#define G1                                                                                                             \
-    {                                                                                                                  \
-        "1g.10gb", 9728                                                                                                \
-    }
-#define G2                                                                                                             \
-    {                                                                                                                  \
-        "2g.20gb", 19968                                                                                               \
-    }
-#define G3                                                                                                             \
-    {                                                                                                                  \
-        "3g.40gb", 40192                                                                                               \
-    }
-#define G4                                                                                                             \
-    {                                                                                                                  \
-        "4g.40gb", 40192                                                                                               \
-    }
-static const struct slice_spec sevenths[] = {G1, G1, G1, G1, G1, G1, G1, {0}}, quarters[] = {G2, G2, G2, G1, {0}},
-                               halves[] = {G3, G3, {0}}, balanced[] = {G3, G2, G1, G1, {0}}, uneven[] = {G4, G3, {0}};
-#define A100_NODE(...)                                                                                                 \
-    {                                                                                                                  \
-        HOST(94, 1100), .cards = 8, .card_mib = A100_MIB, .model = "NVIDIA-A100-SXM4-80GB",                            \
-                        .layouts = (const struct slice_spec *const[8])                                                 \
-        {                                                                                                              \
-            __VA_ARGS__                                                                                                \
-        }                                                                                                              \
-    }
-static const struct node_spec mig_balanced =
-    A100_NODE(balanced, balanced, balanced, balanced, balanced, balanced, balanced, balanced);
-static const struct node_spec mig_varied =
-    A100_NODE(sevenths, sevenths, quarters, quarters, quarters, halves, halves, uneven);
-static const struct node_spec mig_half = A100_NODE(sevenths, quarters, balanced, uneven);
-static const struct node_spec mig_off = A100_NODE(NULL);
+static const struct slice_spec g1 = {"1g.10gb", 9728}, g2 = {"2g.20gb", 19968}, g3 = {"3g.40gb", 40192},
+                               g4 = {"4g.40gb", 40192};
+static const struct slice_spec *const sevenths[] = {&g1, &g1, &g1, &g1, &g1, &g1, &g1, NULL};
+static const struct slice_spec *const quarters[] = {&g2, &g2, &g2, &g1, NULL}, *const halves[] = {&g3, &g3, NULL};
+static const struct slice_spec *const balanced[] = {&g3, &g2, &g1, &g1, NULL}, *const uneven[] = {&g4, &g3, NULL};
+
+static const struct node_spec mig_balanced = {
+    A100_NODE, .layouts = {balanced, balanced, balanced, balanced, balanced, balanced, balanced, balanced}};
+static const struct node_spec mig_varied = {
+    A100_NODE, .layouts = {sevenths, sevenths, quarters, quarters, quarters, halves, halves, uneven}};
+static const struct node_spec mig_half = {A100_NODE, .layouts = {sevenths, quarters, balanced, uneven}};
+static const struct node_spec mig_off = {A100_NODE};
+
 static const struct node_spec *const mig_nodes[] = {&mig_half, &mig_balanced, &mig_varied, &mig_off, &mig_half, NULL};
 
 static const struct weighted_pod mig_pods[] = {
@@ -136,10 +117,9 @@ static int64_t node_mib(const struct node_spec *node)
 {
     int64_t mib = 0;
     for (int card = 0; card < node->cards; card++) {
-        const struct slice_spec *slice = node->layouts ? node->layouts[card] : NULL;
-        mib += slice ? 0 : node->card_mib;
-        for (; slice && slice->profile; slice++)
-            mib += slice->memory_mib;
+        mib += node->layouts[card] ? 0 : node->card_mib;
+        for (const struct slice_spec *const *slice = node->layouts[card]; slice && *slice; slice++)
+            mib += (*slice)->memory_mib;
     }
     return mib;
 }

@@ -41,13 +41,13 @@ static json_t *card_object(const struct node_spec *spec, size_t node, int card)
         json_pack("{s:o, s:i}", "uuid", json_sprintf("GPU-%zu-%d", node, card), "memoryMiB", spec->card_mib);
     if (*spec->model)
         json_object_set_new(object, "model", json_string(spec->model));
-    const struct slice_spec *layout = spec->layouts ? spec->layouts[card] : NULL;
+    const struct slice_spec *const *layout = spec->layouts[card];
     if (layout)
         json_object_set_new(object, "slices", json_array());
-    for (int i = 0; layout && layout[i].profile; i++)
+    for (int i = 0; layout && layout[i]; i++)
         json_array_append_new(tree_get(object, "slices"),
                               json_pack("{s:o, s:s, s:i}", "uuid", json_sprintf("MIG-%zu-%d-%d", node, card, i),
-                                        "profile", layout[i].profile, "memoryMiB", layout[i].memory_mib));
+                                        "profile", layout[i]->profile, "memoryMiB", layout[i]->memory_mib));
     return object;
 }
 
@@ -56,9 +56,7 @@ static json_t *inventory_annotation(const struct node_spec *spec, size_t node)
     json_auto_t *inventory = json_pack("{s:i, s:[]}", "version", 1, "gpus");
     for (int card = 0; card < spec->cards; card++)
         json_array_append_new(tree_get(inventory, "gpus"), card_object(spec, node, card));
-    AUTO_BUFFER text = {0};
-    tree_write(inventory, &text);
-    return json_string(text.data);
+    return tree_as_string(inventory);
 }
 
 static void add_plugin(const struct node_spec *spec, json_t *labels, json_t *room)

@@ -2,10 +2,10 @@
 #pragma once
 #include <jansson.h>
 
-#include "base/base.h"
+#include "scoring/model/inventory.h"
 
 struct slice_spec {
-    const char *profile; /* NULL ends a layout */
+    const char *profile;
     int memory_mib;
 };
 
@@ -13,8 +13,8 @@ struct node_spec {
     int64_t cpu_milli, memory_mib;
     int cards, card_mib;
     const char *model;
-    int replicas;                            /* above 0 if NVIDIA's plugin hands out the cards; 1 if unshared */
-    const struct slice_spec *const *layouts; /* one for each card, NULL with MIG off; or NULL for all */
+    int replicas; /* above 0 if NVIDIA's plugin hands out the cards; 1 if unshared */
+    const struct slice_spec *const *layouts[MAX_CARDS]; /* each card's slices, ended by NULL; NULL with MIG off */
 };
 
 /* GPU amounts are for each card. */

@@ -63,9 +63,8 @@ static enum obstacle look_for_dra(struct kube_client *kube, struct error *err)
         json_auto_t *list = NULL;
         if (fetch(kube, path.data, &list, err) < 0)
             return DRA_UNKNOWN;
-        const json_t *items = tree_get(list, "items");
-        for (size_t at = 0; at < json_array_size(items); at++)
-            if (dra_lists[i].shows_driver(json_array_get(items, at)))
+        tree_each_item (item, tree_get(list, "items"))
+            if (dra_lists[i].shows_driver(item))
                 return DRA_FOUND;
     }
     return NO_OBSTACLE;

@@ -42,11 +42,7 @@ static enum progress amend(const struct webhook *webhook, const struct buffer *p
 
 static json_t *encoded(const struct buffer *text)
 {
-    AUTO_BUFFER base64 = {0};
-    if (!text->length)
-        return json_null();
-    base64_encode(text->data, &base64);
-    return json_string(base64.data);
+    return text->length ? base64_encode(text->data) : json_null();
 }
 
 static int load_authorities(struct trust *trust, const json_t *data, struct error *err)
@@ -142,9 +138,8 @@ static const struct identity *signer_now(const struct trust *trust)
 static enum progress keep_certificate(struct webhook *webhook, const json_t *configuration, struct error *err)
 {
     AUTO_BUFFER hosts = {0};
-    const json_t *webhooks = tree_get(configuration, "webhooks");
-    for (size_t i = 0; i < json_array_size(webhooks); i++)
-        if (add_host(tree_get(json_array_get(webhooks, i), "clientConfig"), &hosts, err) < 0)
+    tree_each_item (each, tree_get(configuration, "webhooks"))
+        if (add_host(tree_get(each, "clientConfig"), &hosts, err) < 0)
             return FAILED;
     const struct identity *signer = signer_now(&webhook->trust);
     uint64_t served_key =

@@ -36,7 +36,7 @@ static inline struct amount amount_on_device(const struct container_request *wan
 {
     struct amount amount = wanted->each;
     if (!amount.memory_mib)
-        amount.memory_mib = device->slice ? device->memory_mib : device->memory_mib * amount.compute / FULL_COMPUTE;
+        amount.memory_mib = device->slice ? device->memory_mib : amount_mib_on(amount, device->memory_mib);
     return amount;
 }
 
@@ -235,9 +235,8 @@ static bool place_containers(const struct query *query, const struct node *node,
     struct candidate by_size[MAX_CONTAINERS];
     size_t count = 0;
     for (size_t i = 0; i < request->container_count; i++) {
-        struct amount amount =
-            amount_on_device(&request->containers[i], &(struct device){.memory_mib = node->devices[0].memory_mib});
-        insert_sorted(by_size, &count, MAX_CONTAINERS, (struct candidate){.cost = -amount.memory_mib, .device = i});
+        int32_t mib = amount_mib_on(request->containers[i].each, node->devices[0].memory_mib);
+        insert_sorted(by_size, &count, MAX_CONTAINERS, (struct candidate){.cost = -mib, .device = i});
     }
     for (size_t i = 0; i < count; i++)
         search.order[i] = by_size[i].device;

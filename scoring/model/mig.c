@@ -4,9 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    MAX_SHAPES = MIG_MAX_PROFILES,
-};
+#include "scoring/model/models.h"
 
 struct shape {
     int compute_slices, size;
@@ -15,7 +13,7 @@ struct shape {
 
 struct family {
     int card_slices;
-    struct shape shapes[MAX_SHAPES];
+    struct shape shapes[MIG_MAX_PROFILES];
 };
 
 /* From published `nvidia-smi mig -lgipp` output. Starts after the H100 are assumed to be the same. */
@@ -26,27 +24,27 @@ static const struct family rtx_pro = {4, {{1, 3, 0b1001001001}, {2, 6, 0b1000001
 
 /* The first row that has the model's words and the profile's name applies. Columns follow the family's shapes. */
 static const struct geometry {
-    const char *words[2];
+    const char *words;
     const struct family *family;
-    int16_t gigabytes[MAX_SHAPES];
-    int32_t memory_mib[MAX_SHAPES];
+    int16_t gigabytes[MIG_MAX_PROFILES];
+    int32_t memory_mib[MIG_MAX_PROFILES];
 } geometries[] = {
-    {{"A100", "80GB"}, &seven_slices, {10, 20, 20, 40, 40, 80}, {9728, 19968, 19968, 40192, 40192, 80384}},
-    {{"A100", "40GB"}, &seven_slices, {5, 10, 10, 20, 20, 40}, {4864, 9856, 9856, 19968, 19968, 40192}},
-    {{"A100", "Tesla"}, &seven_slices, {5, 10, 10, 20, 20, 40}, {4864, 9856, 9856, 19968, 19968, 40192}},
-    {{"H100", "NVL"}, &seven_slices, {12, 24, 24, 47, 47, 94}, {11008, 22144, 22144, 47488, 47488, 95360}},
-    {{"H100"}, &seven_slices, {10, 20, 20, 40, 40, 80}, {9984, 20096, 20096, 40320, 40320, 81152}},
-    {{"H100"}, &seven_slices, {12, 24, 24, 48, 48, 96}, {11264, 23552, 23552, 47616, 47616, 95232}},
-    {{"GH200"}, &seven_slices, {12, 24, 24, 48, 48, 96}, {11264, 23552, 23552, 47616, 47616, 95232}},
-    {{"GH200"}, &seven_slices, {18, 36, 36, 72, 72, 144}, {0}},
-    {{"H200"}, &seven_slices, {18, 35, 35, 71, 71, 141}, {16384, 33024, 33024, 71168, 71168, 0}},
-    {{"B200"}, &seven_slices, {23, 45, 45, 90, 90, 180}, {20992, 45312, 45312, 91648, 91648, 182784}},
-    {{"GB200"}, &seven_slices, {23, 47, 47, 93, 93, 186}, {22528, 46592, 46592, 93696, 93696, 188416}},
-    {{"GB200"}, &seven_slices, {24, 47, 47, 95, 95, 189}, {20480}},
-    {{"B300"}, &seven_slices, {34, 67, 67, 135, 135, 269}, {0}},
-    {{"GB300"}, &seven_slices, {35, 70, 70, 139, 139, 278}, {0}},
-    {{"A30"}, &a30, {6, 12, 24}, {5952, 11968, 24000}},
-    {{"PRO", "6000"}, &rtx_pro, {24, 48, 96}, {23680, 48512, 97280}},
+    {"A100 80GB", &seven_slices, {10, 20, 20, 40, 40, 80}, {9728, 19968, 19968, 40192, 40192, 80384}},
+    {"A100 40GB", &seven_slices, {5, 10, 10, 20, 20, 40}, {4864, 9856, 9856, 19968, 19968, 40192}},
+    {"A100 Tesla", &seven_slices, {5, 10, 10, 20, 20, 40}, {4864, 9856, 9856, 19968, 19968, 40192}},
+    {"H100 NVL", &seven_slices, {12, 24, 24, 47, 47, 94}, {11008, 22144, 22144, 47488, 47488, 95360}},
+    {"H100", &seven_slices, {10, 20, 20, 40, 40, 80}, {9984, 20096, 20096, 40320, 40320, 81152}},
+    {"H100", &seven_slices, {12, 24, 24, 48, 48, 96}, {11264, 23552, 23552, 47616, 47616, 95232}},
+    {"GH200", &seven_slices, {12, 24, 24, 48, 48, 96}, {11264, 23552, 23552, 47616, 47616, 95232}},
+    {"GH200", &seven_slices, {18, 36, 36, 72, 72, 144}, {0}},
+    {"H200", &seven_slices, {18, 35, 35, 71, 71, 141}, {16384, 33024, 33024, 71168, 71168, 0}},
+    {"B200", &seven_slices, {23, 45, 45, 90, 90, 180}, {20992, 45312, 45312, 91648, 91648, 182784}},
+    {"GB200", &seven_slices, {23, 47, 47, 93, 93, 186}, {22528, 46592, 46592, 93696, 93696, 188416}},
+    {"GB200", &seven_slices, {24, 47, 47, 95, 95, 189}, {20480}},
+    {"B300", &seven_slices, {34, 67, 67, 135, 135, 269}, {0}},
+    {"GB300", &seven_slices, {35, 70, 70, 139, 139, 278}, {0}},
+    {"A30", &a30, {6, 12, 24}, {5952, 11968, 24000}},
+    {"PRO 6000", &rtx_pro, {24, 48, 96}, {23680, 48512, 97280}},
 };
 
 /* Reads a number above zero and its unit, and moves past them. Gives 0, and stays, if they are not there. */
@@ -92,23 +90,9 @@ bool mig_name_parse(const char *text, struct mig_name *out)
     return true;
 }
 
-static bool has_word(const char *model, const char *word)
-{
-    size_t length = strlen(word);
-    for (const char *at = model; (at = strcasestr(at, word)); at++)
-        if ((at == model || !isalnum((unsigned char)at[-1])) && !isalnum((unsigned char)at[length]))
-            return true;
-    return false;
-}
-
-static bool describes(const struct geometry *geometry, const char *model)
-{
-    return has_word(model, geometry->words[0]) && (!geometry->words[1] || has_word(model, geometry->words[1]));
-}
-
 static bool look_up(const struct geometry *geometry, struct mig_profile *profile)
 {
-    for (int i = 0; i < MAX_SHAPES; i++) {
+    for (int i = 0; i < MIG_MAX_PROFILES; i++) {
         const struct shape *shape = &geometry->family->shapes[i];
         if (shape->compute_slices != profile->name.instance_slices || geometry->gigabytes[i] != profile->name.gigabytes)
             continue;
@@ -126,7 +110,7 @@ struct mig_profile mig_profile_of(const char *model, const struct mig_name *name
     struct mig_profile profile = {
         .name = *name, .card_slices = seven_slices.card_slices, .size = 1, .starts = (1U << MIG_POSITIONS) - 1};
     for (size_t i = 0; i < ARRAY_LEN(geometries) && !profile.known; i++) {
-        if (!describes(&geometries[i], model))
+        if (!model_has_words(model, geometries[i].words))
             continue;
         profile.card_slices = MAX(geometries[i].family->card_slices, name->instance_slices);
         profile.known = look_up(&geometries[i], &profile);
@@ -199,7 +183,7 @@ bool mig_layout_is_legal(const struct mig_layout *layout)
 static int distance_mib(const struct geometry *geometry, const struct card *card)
 {
     int gigabytes = 0;
-    for (int i = 0; i < MAX_SHAPES; i++)
+    for (int i = 0; i < MIG_MAX_PROFILES; i++)
         gigabytes = MAX(gigabytes, geometry->gigabytes[i]);
     return card->memory_mib ? abs(gigabytes * 1024 - card->memory_mib) : 0;
 }
@@ -208,10 +192,10 @@ int mig_card_profiles(const struct card *card, struct mig_profile out[MIG_MAX_PR
 {
     const struct geometry *best = NULL;
     for (const struct geometry *each = geometries; each < geometries + ARRAY_LEN(geometries); each++)
-        if (describes(each, card->model) && (!best || distance_mib(each, card) < distance_mib(best, card)))
+        if (model_has_words(card->model, each->words) && (!best || distance_mib(each, card) < distance_mib(best, card)))
             best = each;
     int count = 0;
-    for (int i = 0; best && i < MAX_SHAPES; i++) {
+    for (int i = 0; best && i < MIG_MAX_PROFILES; i++) {
         char text[PROFILE_SIZE];
         struct mig_name name;
         snprintf(text, sizeof text, "%dg.%dgb", best->family->shapes[i].compute_slices, best->gigabytes[i]);

@@ -15,33 +15,26 @@ uint8_t model_number(struct model_table *table, const char *name)
     return table->named_count;
 }
 
-/* Moves *text to the start of the next word before `end`, and returns its length; 0 if there is none. */
-static size_t next_word(const char **text, const char *end)
+static bool has_word(const char *name, const char *word, size_t length)
 {
-    while (*text < end && !isalnum((unsigned char)**text))
-        ++*text;
-    size_t length = 0;
-    while (*text + length < end && isalnum((unsigned char)(*text)[length]))
-        length++;
-    return length;
-}
-
-static bool has_word(const char *name, const char *word, size_t word_length)
-{
-    const char *end = name + strlen(name);
-    for (size_t length; (length = next_word(&name, end)); name += length)
-        if (length == word_length && strncasecmp(name, word, length) == 0)
+    for (const char *at = name; *at; at++)
+        if ((at == name || !isalnum((unsigned char)at[-1])) && strncasecmp(at, word, length) == 0 &&
+            !isalnum((unsigned char)at[length]))
             return true;
     return false;
 }
 
-static bool entry_matches(const char *entry, const char *end, const char *name)
+bool model_has_words(const char *name, const char *words)
 {
-    size_t words = 0;
-    for (size_t length; (length = next_word(&entry, end)); entry += length, words++)
-        if (!has_word(name, entry, length))
+    bool any = false;
+    for (size_t length; *words && *words != ','; words += MAX(length, 1)) {
+        for (length = 0; isalnum((unsigned char)words[length]);)
+            length++;
+        if (length && !has_word(name, words, length))
             return false;
-    return words > 0;
+        any |= length > 0;
+    }
+    return any;
 }
 
 struct model_set models_matching(const struct model_table *table, const char *list)
@@ -51,7 +44,7 @@ struct model_set models_matching(const struct model_table *table, const char *li
     while (list && *list) {
         const char *end = strchrnul(list, ',');
         for (size_t model = 1; model <= table->named_count; model++)
-            if (entry_matches(list, end, table->names[model]))
+            if (model_has_words(table->names[model], list))
                 model_set_add(&set, model);
         list = end + (*end == ',');
     }

@@ -20,8 +20,9 @@ struct model_table {
 /* MODEL_UNKNOWN for an empty name, or once the table is full. */
 uint8_t model_number(struct model_table *table, const char *name);
 
-/* The models that match any entry of a comma list; all of them if the list is NULL. An entry matches when each of its
- * words is a whole word of the name, in any case. */
+/* Whether each of the words, up to the first comma, is a whole word of the name, in any case. False for no words. */
+bool model_has_words(const char *name, const char *words);
+/* The models that have the words of any entry of a comma list; all of them if the list is NULL. */
 struct model_set models_matching(const struct model_table *table, const char *list);
 
 static inline bool model_set_has(const struct model_set *set, uint8_t model)

@@ -24,5 +24,5 @@ bool least_request_exceeds(struct least_request least, struct amount room, int32
         return false;
     if (!least.compute)
         return least.memory_mib;
-    return least.compute > room.compute || (int64_t)card_mib * least.compute / FULL_COMPUTE > room.memory_mib;
+    return least.compute > room.compute || amount_mib_on((struct amount){0, least.compute}, card_mib) > room.memory_mib;
 }

@@ -32,6 +32,12 @@ struct amount {
     int32_t compute;
 };
 
+/* The memory that the amount takes of a card of that size. Compute alone implies the same percentage of memory. */
+static inline int32_t amount_mib_on(struct amount amount, int32_t card_mib)
+{
+    return amount.memory_mib ? amount.memory_mib : card_mib * amount.compute / FULL_COMPUTE;
+}
+
 /* One container's need for gpupack's own devices. */
 struct container_request {
     struct amount each; /* on each card; memory is 0 if only compute was written */

@@ -24,7 +24,7 @@ struct agent {
     const char *node_name, *kubeconfig, *print;
     struct machine machine;
     struct holdings holdings;
-    struct own_node *own;
+    struct own_node own;
     struct backoff next_write;
 };
 
@@ -74,7 +74,7 @@ static void publish(struct agent *agent, const json_t *node)
     add_annotation(annotations, INVENTORY_ANNOTATION, machine_inventory(&agent->machine));
     add_annotation(annotations, REPORT_ANNOTATION, holdings_report(&agent->holdings, agent->machine.usage));
     struct error err;
-    if (own_node_annotate(agent->own, node, annotations, &err) == 0) {
+    if (own_node_annotate(&agent->own, node, annotations, &err) == 0) {
         agent->next_write = (struct backoff){0};
         return;
     }
@@ -84,7 +84,7 @@ static void publish(struct agent *agent, const json_t *node)
 
 static int poll_once(struct agent *agent, struct error *err)
 {
-    json_auto_t *node = own_node_get(agent->own);
+    json_auto_t *node = own_node_get(&agent->own);
     if (!node)
         return 0;
     if (machine_poll(&agent->machine, node, err) < 0)
@@ -105,12 +105,12 @@ static int run(struct agent *agent, struct error *err)
     if (!client)
         return -1;
     log_info("agent started", "node", agent->node_name);
-    agent->own = own_node_watch(client, agent->node_name);
+    own_node_watch(&agent->own, client, agent->node_name);
     int result;
     do
         result = poll_once(agent, err);
     while (result == 0 && sigtimedwait(&stop_signals, NULL, &(struct timespec){.tv_nsec = POLL_MS * 1000000L}) < 0);
-    own_node_destroy(agent->own);
+    own_node_stop(&agent->own);
     kube_client_destroy(client);
     return result;
 }

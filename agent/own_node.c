@@ -1,23 +1,11 @@
 #include "agent/own_node.h"
 
-#include <stdlib.h>
-
 #include "api/kube/watch.h"
 #include "base/json/tree.h"
 #include "base/log.h"
-#include "base/threads.h"
 
 enum {
     PATCH_TIMEOUT_MS = 5000
-};
-
-struct own_node {
-    struct kube_client *client;
-    const char *name;
-    pthread_t thread;
-    bool listed;          /* the list under way has shown the Node; for the thread only */
-    pthread_mutex_t lock; /* guards the pointer below */
-    json_t *node;
 };
 
 /* Takes the node over. Given `only_after`, it does so only if nothing has come since that one. */
@@ -69,20 +57,17 @@ static void *follow(void *context)
     return NULL;
 }
 
-struct own_node *own_node_watch(struct kube_client *client, const char *name)
+void own_node_watch(struct own_node *own, struct kube_client *client, const char *name)
 {
-    struct own_node *own = NEW(struct own_node);
     *own = (struct own_node){.client = client, .name = name, .lock = PTHREAD_MUTEX_INITIALIZER};
     own->thread = thread_start(follow, own);
-    return own;
 }
 
-void own_node_destroy(struct own_node *own)
+void own_node_stop(struct own_node *own)
 {
     kube_client_stop(own->client);
     pthread_join(own->thread, NULL);
     json_decref(own->node);
-    free(own);
 }
 
 json_t *own_node_get(struct own_node *own)

@@ -162,8 +162,8 @@ static bool make_valid(json_t *gpu, struct error *err)
     json_t *slices = tree_get(gpu, "slices");
     if (is_valid(alone, err))
         return true;
-    for (size_t i = 0; i < json_array_size(slices); i++)
-        json_object_del(json_array_get(slices, i), "start");
+    tree_each_item (slice, slices)
+        json_object_del(slice, "start");
     if (is_valid(alone, err))
         return true;
     json_array_clear(slices);
@@ -198,8 +198,8 @@ static int add_card(struct card_reading *card, const json_t *known_gpus, struct 
         card->handle = NULL;
         gpu = recall_card(card, known_gpus);
         keep_name(card->survey, gpu);
-        for (size_t i = 0; i < json_array_size(tree_get(gpu, "slices")); i++)
-            keep_name(card->survey, json_array_get(tree_get(gpu, "slices"), i));
+        tree_each_item (slice, tree_get(gpu, "slices"))
+            keep_name(card->survey, slice);
     }
     if (!gpu || !make_valid(gpu, &card->err)) {
         log_warn("a card is left out", "error", card->err.text);

@@ -47,26 +47,25 @@ int listeners_check(const struct listener_settings *settings, struct error *err)
     return webhook_check(&settings->webhook, err);
 }
 
-static int start_verbs(struct listeners *listeners, const struct listener_settings *settings, struct error *err)
-{
-    struct http_settings http = {settings->listen, verb_limits, {0}, route_verbs, &listeners->gate};
-    if (settings->client_ca)
-        http.tls = (struct tls_files){settings->tls_cert, settings->tls_key, settings->client_ca, NULL};
-    listeners->verbs = http_start(&http, err);
-    return listeners->verbs ? 0 : -1;
-}
-
-static int start_status(struct listeners *listeners, const struct listener_settings *settings, struct error *err)
+static int open_all(struct listeners *listeners, const struct listener_settings *settings, struct error *err)
 {
     struct gate *gate = &listeners->gate;
-    gate->reviewer = gate->service->kube ? reviewer_create(gate->service->kube) : NULL;
     struct tls_files tls = {.certificate = settings->tls_cert, .key = settings->tls_key};
-    struct http_settings http = {settings->status_listen, status_limits, tls, route_status, gate};
-    listeners->status = http_start(&http, err);
-    if (!listeners->status)
+    if (settings->webhook.listen && webhook_start(&settings->webhook, gate->service, err) < 0)
         return -1;
-    log_info("listening for status", "address", http_bound_address(listeners->status));
-    return 0;
+    if (settings->status_listen) {
+        gate->reviewer = gate->service->kube ? reviewer_create(gate->service->kube) : NULL;
+        listeners->status =
+            http_start(&(struct http_settings){settings->status_listen, status_limits, tls, route_status, gate}, err);
+        if (!listeners->status)
+            return -1;
+        log_info("listening for status", "address", http_bound_address(listeners->status));
+    }
+    /* The verbs have mutual TLS or none. */
+    tls.client_authority = settings->client_ca;
+    tls.certificate = settings->client_ca ? tls.certificate : NULL;
+    listeners->verbs = http_start(&(struct http_settings){settings->listen, verb_limits, tls, route_verbs, gate}, err);
+    return listeners->verbs ? 0 : -1;
 }
 
 struct listeners *listeners_start(const struct listener_settings *settings, struct service *service, struct error *err)
@@ -74,9 +73,7 @@ struct listeners *listeners_start(const struct listener_settings *settings, stru
     struct listeners *listeners = NEW(struct listeners);
     listeners->gate =
         (struct gate){.service = service, .mutual_tls = settings->client_ca, .reporting = PTHREAD_MUTEX_INITIALIZER};
-    if ((settings->webhook.listen && webhook_start(&settings->webhook, service, err) < 0) ||
-        (settings->status_listen && start_status(listeners, settings, err) < 0) ||
-        start_verbs(listeners, settings, err) < 0) {
+    if (open_all(listeners, settings, err) < 0) {
         listeners_stop(listeners);
         return NULL;
     }

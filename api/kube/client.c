@@ -43,7 +43,8 @@ struct kube_client *kube_client_create(const char *kubeconfig_path, int max_call
 void kube_client_stop(struct kube_client *client)
 {
     LOCK_MUTEX(&client->lock);
-    stop_raise(&client->server.stop);
+    client->server.stop.raised = true;
+    eventfd_write(client->server.stop.fd, 1);
     pthread_cond_broadcast(&client->returned);
 }
 

@@ -187,10 +187,9 @@ static int read_plugin_arguments(struct loader *loader, const json_t *exec, json
     const json_t *list;
     if (read_list(loader, exec, "args", &list) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(list); i++) {
+    for (size_t i = 0; i < json_array_size(list); i++)
         if (json_array_append_new(arguments, json_string(tree_scalar_text(json_array_get(list, i)))) < 0)
             return error_set(loader->err, "args[%zu]: must be text", i);
-    }
     return 0;
 }
 
@@ -274,11 +273,11 @@ static int find_named(struct loader *loader, const json_t *root, const char *kin
     const json_t *list;
     if (read_required(loader, parent, field, &name) < 0 || read_list(loader, root, plural, &list) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const char *entry_name = tree_scalar_text(tree_get(json_array_get(list, i), "name"));
+    tree_each_item (entry, list) {
+        const char *entry_name = tree_scalar_text(tree_get(entry, "name"));
         if (!entry_name || strcmp(entry_name, name) != 0)
             continue;
-        *found = tree_get(json_array_get(list, i), kind);
+        *found = tree_get(entry, kind);
         return !*found || json_is_object(*found) ? 0
                                                  : error_set(loader->err, "%s \"%s\": must be a mapping", kind, name);
     }

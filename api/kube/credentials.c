@@ -37,9 +37,7 @@ static json_t *read_token_file(const char *path, struct error *err)
     while (end > start && isspace((unsigned char)text.data[end - 1]))
         end--;
     json_t *login = end > start ? json_pack("{s:s%}", "token", text.data + start, end - start) : NULL;
-    if (!login)
-        error_format(err, "%s: holds no token", path);
-    return login;
+    return login ? login : error_null(err, "%s: holds no token", path);
 }
 
 static json_t *fetch(const struct kube_credentials *credentials, int64_t *expires_ms, struct error *err)
@@ -54,10 +52,9 @@ static json_t *fetch(const struct kube_credentials *credentials, int64_t *expire
     else if (!(login = kube_plugin_run(&config->plugin, credentials->stop, expires_ms, err)))
         error_format_context(err, "exec plugin %s", config->plugin.command);
 
-    for (const char *at = tree_text(login, "token"); *at; at++) {
+    for (const char *at = tree_text(login, "token"); *at; at++)
         if (iscntrl((unsigned char)*at))
             return error_null(err, "the token holds a line break or other control character");
-    }
     return json_incref(login);
 }
 

@@ -1,7 +1,5 @@
 #include "api/kube/objects.h"
 
-#include <stdio.h>
-
 #include "base/json/tree.h"
 #include "base/json/yaml.h"
 
@@ -47,13 +45,6 @@ struct reader {
     size_t count;
 };
 
-/* The items of a NodeList, as the API server sends it, have no kind of their own. */
-static void item_kind(const char *list_kind, char *out, size_t size)
-{
-    const char *suffix = strstr(list_kind, "List");
-    snprintf(out, size, "%.*s", suffix ? (int)(suffix - list_kind) : 0, list_kind);
-}
-
 static int read_tree(struct reader *reader, const json_t *tree, const char *implied_kind, struct error *err)
 {
     const char *kind = tree_get(tree, "kind") ? tree_text(tree, "kind") : implied_kind;
@@ -68,10 +59,10 @@ static int read_tree(struct reader *reader, const json_t *tree, const char *impl
     }
     if (!json_is_array(items) && !json_is_null(items))
         return error_set(err, "items must be a list");
-    char inner[64];
-    item_kind(kind, inner, sizeof inner);
-    for (size_t i = 0; i < json_array_size(items); i++)
-        if (read_tree(reader, json_array_get(items, i), inner, err) < 0)
+    /* The items of a NodeList, as the API server sends it, have no kind of their own. */
+    const char *suffix = strstr(kind, "List"), *inner = strndupa(kind, suffix ? MIN(suffix - kind, 63) : 0);
+    tree_each_item (item, items)
+        if (read_tree(reader, item, inner, err) < 0)
             return -1;
     return 0;
 }

@@ -15,8 +15,8 @@ static bool expression_holds(const json_t *expression, const json_t *labels)
                (tree_is(expression, "operator", "Gt") ? have > bound : have < bound);
     }
     bool listed = false;
-    for (size_t i = 0; i < json_array_size(values); i++)
-        listed |= json_equal(label, json_array_get(values, i));
+    tree_each_item (value, values)
+        listed |= json_equal(label, value);
     if (tree_is(expression, "operator", "In") || tree_is(expression, "operator", "NotIn"))
         return listed == tree_is(expression, "operator", "In");
     return (label != NULL) == tree_is(expression, "operator", "Exists");
@@ -27,8 +27,8 @@ static bool labels_match(const json_t *labels, json_t *required, const json_t *e
     bool match = true;
     tree_each_member (key, value, required)
         match &= json_equal(value, tree_get(labels, key));
-    for (size_t i = 0; i < json_array_size(expressions); i++)
-        match &= expression_holds(json_array_get(expressions, i), labels);
+    tree_each_item (expression, expressions)
+        match &= expression_holds(expression, labels);
     return match;
 }
 

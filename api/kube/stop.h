@@ -1,4 +1,4 @@
-/* api/kube/stop.h: a signal to stop that can be polled beside sockets. Once raised, it stays raised. */
+/* api/kube/stop.h: a signal to stop that can be polled beside sockets. kube_client_stop() raises it for good. */
 #pragma once
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -12,12 +12,6 @@ struct stop {
     int fd;
     _Atomic bool raised;
 };
-
-static inline void stop_raise(struct stop *stop)
-{
-    stop->raised = true;
-    eventfd_write(stop->fd, 1);
-}
 
 /* Returns false, early, if the signal is raised. */
 static inline bool stop_sleep(const struct stop *stop, int64_t duration_ms)

@@ -64,15 +64,11 @@ static const char *read_uuid(const struct inventory *inventory, const json_t *ob
     /* Old drivers name a slice MIG-GPU-<uuid>/<instance>/<instance>. */
     const char *allowed = slice ? UUID_CHARACTERS "/" : UUID_CHARACTERS;
     if (!tree_get(object, "uuid"))
-        error_format(err, "uuid is missing");
-    else if (!rest || !*rest || rest[strspn(rest, allowed)] || strlen(uuid) >= UUID_SIZE)
-        error_format(err, "uuid \"%s\" must be %s and then letters, digits and dashes, %d characters at most",
-                     quotable(uuid), prefix, UUID_SIZE - 1);
-    else if (uuid_is_taken(inventory, uuid))
-        error_format(err, "uuid %s is listed twice", uuid);
-    else
-        return uuid;
-    return NULL;
+        return error_null(err, "uuid is missing");
+    if (!rest || !*rest || rest[strspn(rest, allowed)] || strlen(uuid) >= UUID_SIZE)
+        return error_null(err, "uuid \"%s\" must be %s and then letters, digits and dashes, %d characters at most",
+                          quotable(uuid), prefix, UUID_SIZE - 1);
+    return uuid_is_taken(inventory, uuid) ? error_null(err, "uuid %s is listed twice", uuid) : uuid;
 }
 
 /* The devices of a subdivided instance are listed one by one, each with the instance's start and memory. */

@@ -11,10 +11,11 @@ struct label_key {
     char text[RESOURCE_SIZE + sizeof ".sharing-strategy"];
 };
 
-static const char *key_for(const struct label_facts *facts, const char *field, struct label_key *key)
+static struct label_key key_for(const struct label_facts *facts, const char *field)
 {
-    stpcpy(stpcpy(stpcpy(key->text, facts->resource), "."), field);
-    return key->text;
+    struct label_key key;
+    stpcpy(stpcpy(stpcpy(key.text, facts->resource), "."), field);
+    return key;
 }
 
 /* The length of text without the suffix, or 0 if it does not end so. */
@@ -40,9 +41,8 @@ static void read_single_profile(struct node_reading *reading, struct label_facts
 /* MODEL[-MIG-PROFILE][-SHARED]. True if it is marked as shared. */
 static bool read_product(struct node_reading *reading, struct label_facts *facts)
 {
-    struct label_key key;
     char product[MODEL_SIZE + PROFILE_SIZE + sizeof MIG_MARK SHARED_MARK];
-    if (label_copy(reading, key_for(facts, "product", &key), product, sizeof product) < 0)
+    if (label_copy(reading, key_for(facts, "product").text, product, sizeof product) < 0)
         return false;
     size_t unshared_length = stem_length(product, SHARED_MARK);
     if (unshared_length)
@@ -55,19 +55,18 @@ static bool read_product(struct node_reading *reading, struct label_facts *facts
     if (strlen(product) < MODEL_SIZE)
         memcpy(facts->model, product, strlen(product));
     else
-        label_refuse(reading, key.text, "a model name that is short enough");
+        label_refuse(reading, key_for(facts, "product").text, "a model name that is short enough");
     return unshared_length > 0;
 }
 
 static int32_t read_memory_mib(struct node_reading *reading, const struct label_facts *facts)
 {
-    struct label_key key;
-    int64_t memory = label_number(reading, key_for(facts, "memory", &key), max_memory_bytes);
+    int64_t memory = label_number(reading, key_for(facts, "memory").text, max_memory_bytes);
     /* One old release wrote bytes. */
     if (memory >= 1024 * MIB)
         return memory / MIB;
     if (memory > MAX_DEVICE_MIB)
-        memory = label_refuse(reading, key.text, "a GPU's memory in MiB");
+        memory = label_refuse(reading, key_for(facts, "memory").text, "a GPU's memory in MiB");
     return MAX(memory, 0);
 }
 
@@ -75,9 +74,8 @@ static void read_sharing(struct node_reading *reading, struct label_facts *facts
 {
     static const char *const strategies[] = {
         [SHARING_NONE] = "none", [SHARING_TIME_SLICING] = "time-slicing", [SHARING_MPS] = "mps", NULL};
-    struct label_key key;
-    int64_t replicas = label_number(reading, key_for(facts, "replicas", &key), MAX_REPLICAS);
-    int strategy = label_choice(reading, key_for(facts, "sharing-strategy", &key), strategies);
+    int64_t replicas = label_number(reading, key_for(facts, "replicas").text, MAX_REPLICAS);
+    int strategy = label_choice(reading, key_for(facts, "sharing-strategy").text, strategies);
     bool in_doubt = (replicas == LABEL_MALFORMED && strategy != SHARING_NONE) ||
                     (strategy == LABEL_MALFORMED && replicas == LABEL_ABSENT);
     facts->replicas = MAX(replicas, 0);
@@ -91,11 +89,10 @@ static void read_sharing(struct node_reading *reading, struct label_facts *facts
 
 static void read_kind(struct node_reading *reading, struct label_facts *facts)
 {
-    struct label_key key;
     bool marked_shared = read_product(reading, facts);
     if (reading->mig_invalid && facts == &reading->facts[WHOLE_GPU_FACTS])
         return;
-    int64_t count = label_number(reading, key_for(facts, "count", &key), INT32_MAX);
+    int64_t count = label_number(reading, key_for(facts, "count").text, INT32_MAX);
     reading->over_limit |= count > MAX_DEVICES;
     facts->count = MAX(count, 0);
     facts->memory_mib = read_memory_mib(reading, facts);

@@ -14,9 +14,9 @@ static int count_units(const struct inventory *inventory, const char *profile)
     return count;
 }
 
-static const char *profile_of(const struct node_reading *reading, size_t pool)
+static const struct label_facts *facts_of(const struct node_reading *reading, size_t pool)
 {
-    return reading->facts[reading->pool_readings[pool].facts].profile.text;
+    return &reading->facts[reading->pool_readings[pool].facts];
 }
 
 /* Without labels, only the inventory shows the single strategy: one pool, and as many slices of one profile. */
@@ -69,26 +69,31 @@ void pools_settle_sharing(struct node_reading *reading)
     }
 }
 
-/* Puts up to `wanted` spare units into the pool, from bad cards or from the others. Gives how many. */
-static int claim_units(struct node_reading *reading, size_t pool, int wanted, bool bad)
+/* Whether the unit has no pool yet, and has this one's profile. */
+static bool could_join(const struct node_reading *reading, const struct unit *unit, size_t pool)
+{
+    return unit->pool == POOL_NONE && strcmp(unit->profile, facts_of(reading, pool)->profile.text) == 0;
+}
+
+/* Puts up to `most` such units into the pool, from bad cards or from the others. Gives how many. */
+static int assign_units(struct node_reading *reading, size_t pool, int most, bool bad)
 {
     struct inventory *inventory = reading->inventory;
-    int claimed = 0;
-    for (size_t i = 0; i < inventory->unit_count && claimed < wanted; i++) {
+    int assigned = 0;
+    for (size_t i = 0; i < inventory->unit_count && assigned < most; i++) {
         struct unit *unit = &inventory->units[i];
-        if (unit->pool == POOL_NONE && is_on_bad_card(inventory, unit) == bad &&
-            strcmp(unit->profile, profile_of(reading, pool)) == 0) {
+        if (could_join(reading, unit, pool) && is_on_bad_card(inventory, unit) == bad) {
             unit->pool = pool;
-            claimed++;
+            assigned++;
         }
     }
-    return claimed;
+    return assigned;
 }
 
 static void add_unknown_units(struct node_reading *reading, size_t pool, int count)
 {
     struct inventory *inventory = reading->inventory;
-    const struct mig_name *name = &reading->facts[reading->pool_readings[pool].facts].profile;
+    const struct mig_name *name = &facts_of(reading, pool)->profile;
     size_t first = inventory->unit_count;
     if (name->text[0]) {
         struct slice_batch slices = {.profile = mig_profile_of("", name), .count = count};
@@ -108,12 +113,6 @@ static void warn_of_mismatch(struct node_reading *reading, size_t pool, int know
                    consequence);
 }
 
-static void close_as_unhealthy(struct pool_spec *pool)
-{
-    if (pool->closed == REFUSAL_NONE)
-        pool->closed = REFUSAL_UNHEALTHY;
-}
-
 /* The kubelet may pick any seat that is allocatable, and one fault takes only one of a card's seats off that list. */
 static void judge_health(struct node_reading *reading, size_t position, int bad_units)
 {
@@ -122,13 +121,13 @@ static void judge_health(struct node_reading *reading, size_t position, int bad_
     const struct pool_reading *pool_reading = &reading->pool_readings[position];
     int lost = pool_reading->capacity - pool->allocatable;
     if (lost < bad_units * pool->replicas && bad_units > 0 && pool->allocatable > 0) {
-        close_as_unhealthy(pool);
+        pool->closed = pool->closed ? pool->closed : REFUSAL_UNHEALTHY;
         inventory_warn(inventory,
                        "%s takes no pods: the device plugin still offers a card that " INVENTORY_ANNOTATION
                        " says is unhealthy. Repair or remove the card, and restart the plugin.",
                        pool->resource);
     } else if (lost > 0 && pool->replicas > 1 && pool->closed == REFUSAL_NONE) {
-        close_as_unhealthy(pool);
+        pool->closed = REFUSAL_UNHEALTHY;
         inventory_warn(inventory,
                        "%s takes no pods: only %d of %d replicas are healthy, and the kubelet may pick another replica "
                        "of the bad card. Repair or remove the card, and restart the device plugin.",
@@ -142,8 +141,8 @@ static void judge_health(struct node_reading *reading, size_t position, int bad_
 static void fill_pool(struct node_reading *reading, size_t pool)
 {
     int devices = reading->pool_readings[pool].devices;
-    int good = claim_units(reading, pool, devices, false);
-    int bad = claim_units(reading, pool, devices - good, true);
+    int good = assign_units(reading, pool, devices, false);
+    int bad = assign_units(reading, pool, devices - good, true);
     if (good + bad < devices) {
         warn_of_mismatch(reading, pool, good + bad, "The model and memory of the rest are unknown.");
         add_unknown_units(reading, pool, devices - good - bad);
@@ -157,16 +156,13 @@ static void account_for_surplus(struct node_reading *reading, size_t pool)
 {
     struct inventory *inventory = reading->inventory;
     int surplus = 0;
-    for (size_t i = 0; i < inventory->unit_count; i++) {
-        const struct unit *unit = &inventory->units[i];
-        surplus += unit->pool == POOL_NONE && !is_on_bad_card(inventory, unit) &&
-                   strcmp(unit->profile, profile_of(reading, pool)) == 0;
-    }
+    for (size_t i = 0; i < inventory->unit_count; i++)
+        surplus += could_join(reading, &inventory->units[i], pool) && !is_on_bad_card(inventory, &inventory->units[i]);
     if (surplus == 0)
         return;
     warn_of_mismatch(reading, pool, reading->pool_readings[pool].devices + surplus, "Check the node for missing GPUs.");
     if (reading->annotated)
-        claim_units(reading, pool, surplus, false);
+        assign_units(reading, pool, surplus, false);
 }
 
 static void warn_of_unoffered_units(struct inventory *inventory)

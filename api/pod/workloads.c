@@ -18,15 +18,21 @@ const char *object_namespace(const json_t *object)
     return tree_get(object, "metadata", "namespace") ? tree_text(object, "metadata", "namespace") : "default";
 }
 
+/* 1 or 0, or -1 if its resources are invalid. */
+static int wants_gpu(const json_t *pod)
+{
+    struct needs *needs = NEW(struct needs);
+    int result = pod_resources_read(pod, needs, &(struct error){0}) < 0 ? -1 : request_wants_gpu(&needs->request);
+    needs_destroy(needs);
+    return result;
+}
+
 json_t *pod_as_admitted(const json_t *pod)
 {
     json_t *copy = must(json_deep_copy(pod));
     json_object_del(copy, "status");
-    struct needs *needs = NEW(struct needs);
-    struct error unused;
-    if (pod_resources_read(pod, needs, &unused) < 0 || request_wants_gpu(&needs->request))
+    if (wants_gpu(pod) != 0)
         toleration_add(tree_get(copy, "spec"), WHOLE_GPU_RESOURCE);
-    needs_destroy(needs);
     return copy;
 }
 
@@ -64,25 +70,21 @@ static int check_pod_spec(const json_t *spec, const char *field, struct error *e
     return 0;
 }
 
-static bool is_known_or_offered(const char *resource, const struct needs *needs, const json_t *nodes)
+static bool is_offered(const char *resource, const json_t *nodes)
 {
-    for (size_t i = 0; i < needs->request.seat_request_count; i++)
-        if (needs->request.seat_requests[i].resource_key == key_of(resource))
-            return true;
-    for (size_t i = 0; i < json_array_size(nodes); i++)
-        if (tree_get(json_array_get(nodes, i), "status", "allocatable", resource))
+    tree_each_item (node, nodes)
+        if (tree_get(node, "status", "allocatable", resource))
             return true;
     return false;
 }
 
 /* Of one container's requests or limits. To ask for none of a resource is harmless. */
-static const char *find_mistyped(json_t *amounts, const struct needs *needs, const json_t *nodes)
+static const char *find_mistyped(const json_t *amounts, const json_t *nodes)
 {
     tree_each_member (resource, value, amounts) {
         int64_t count;
-        struct error unused;
-        if (after_prefix(resource, NVIDIA_PREFIX) && !is_known_or_offered(resource, needs, nodes) &&
-            (quantity_read(value, QUANTITY_WHOLE, &count, &unused) < 0 || count))
+        if (after_prefix(resource, NVIDIA_PREFIX) && !is_seat_resource(resource) && !is_offered(resource, nodes) &&
+            (quantity_read(value, QUANTITY_WHOLE, &count, &(struct error){0}) < 0 || count))
             return resource;
     }
     return NULL;
@@ -91,22 +93,18 @@ static const char *find_mistyped(json_t *amounts, const struct needs *needs, con
 /* A pod with a mistyped resource would seem to need no GPU, and so to fit. An invalid pod is reported when placed. */
 static int check_resource_names(const json_t *pod, const json_t *nodes, struct error *err)
 {
-    struct needs *needs = NEW(struct needs);
-    struct error unused;
-    bool is_valid = pod_resources_read(pod, needs, &unused) == 0;
-    const char *mistyped = NULL;
-    const json_t *container = NULL;
+    bool is_valid = wants_gpu(pod) >= 0;
+    const json_t *container;
     enum phase phase;
-    for (size_t i = 0; is_valid && !mistyped && (container = pod_container(pod, i, &phase)); i++) {
-        mistyped = find_mistyped(tree_get(container, "resources", "limits"), needs, nodes);
-        if (!mistyped)
-            mistyped = find_mistyped(tree_get(container, "resources", "requests"), needs, nodes);
+    for (size_t i = 0; is_valid && (container = pod_container(pod, i, &phase)); i++) {
+        const char *mistyped = find_mistyped(tree_get(container, "resources", "limits"), nodes)
+                                   ?: find_mistyped(tree_get(container, "resources", "requests"), nodes);
+        if (mistyped)
+            return error_set(err,
+                             "container \"%.63s\": %.100s: unknown resource, which no node offers; did you mean %s?",
+                             tree_text(container, "name"), mistyped, WHOLE_GPU_RESOURCE);
     }
-    needs_destroy(needs);
-    if (!mistyped)
-        return 0;
-    return error_set(err, "container \"%.63s\": %.100s: unknown resource, which no node offers; did you mean %s?",
-                     tree_text(container, "name"), mistyped, WHOLE_GPU_RESOURCE);
+    return 0;
 }
 
 static json_t *make_pod(const json_t *template, const char *namespace, const char *name, size_t position)

@@ -242,7 +242,5 @@ json_t *span_parse(struct span value, struct error *err)
 {
     json_error_t why;
     json_t *tree = json_loadb(value.start, value.length, ANY_VALUE, &why);
-    if (!tree)
-        error_format(err, "%s", why.text);
-    return tree;
+    return tree ? tree : error_null(err, "%s", why.text);
 }

@@ -1,23 +1,12 @@
 #include "extender/http/callers.h"
 
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "base/threads.h"
 
 enum {
     SWEEP_MS = 500
-};
-
-struct callers {
-    pthread_mutex_t lock; /* guards the rest, and each caller's links and `counted` */
-    pthread_cond_t stop_due;
-    pthread_t sweeper;
-    struct caller *oldest;
-    size_t count, most;
-    bool stopping;
 };
 
 static void free_place(struct callers *callers, struct caller *caller)
@@ -47,12 +36,10 @@ static void *sweep(void *context)
     return NULL;
 }
 
-struct callers *callers_start(size_t most)
+void callers_start(struct callers *callers, size_t most)
 {
-    struct callers *callers = NEW(struct callers);
     *callers = (struct callers){.lock = PTHREAD_MUTEX_INITIALIZER, .stop_due = PTHREAD_COND_INITIALIZER, .most = most};
     callers->sweeper = thread_start(sweep, callers);
-    return callers;
 }
 
 void callers_stop(struct callers *callers)
@@ -62,7 +49,6 @@ void callers_stop(struct callers *callers)
     pthread_cond_signal(&callers->stop_due);
     pthread_mutex_unlock(&callers->lock);
     pthread_join(callers->sweeper, NULL);
-    free(callers);
 }
 
 void callers_add(struct callers *callers, struct caller *caller)

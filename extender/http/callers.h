@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/base.h"
+#include "base/threads.h"
 
 struct caller {
     int socket_fd;
@@ -13,8 +14,15 @@ struct caller {
     struct caller *prev, *next;
 };
 
-struct callers;
-struct callers *callers_start(size_t most);
+struct callers {
+    pthread_mutex_t lock; /* guards the rest, and each caller's links and `counted` */
+    pthread_cond_t stop_due;
+    pthread_t sweeper;
+    struct caller *oldest;
+    size_t count, most;
+    bool stopping;
+};
+void callers_start(struct callers *callers, size_t most);
 void callers_stop(struct callers *callers);
 
 /* The socket must stay open from one call to the other. */

@@ -28,8 +28,8 @@ enum {
 struct http_server {
     struct MHD_Daemon *daemon;
     struct http_settings settings;
-    struct tls *tls;
-    struct callers *callers;
+    struct tls tls; /* has no files for plain HTTP */
+    struct callers callers;
     atomic_size_t buffered_bytes;
     char address[96];
 };
@@ -251,7 +251,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     struct http_server *server = context;
     struct session *session = *socket_context;
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-        callers_remove(server->callers, &session->caller);
+        callers_remove(&server->callers, &session->caller);
         drop_body(server, session);
         tls_release(session->keys);
         free(session);
@@ -260,10 +260,10 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     *socket_context = session = NEW(struct session);
     session->caller.socket_fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     session->caller.deadline_ms = clock_ms() + REQUEST_MS;
-    callers_add(server->callers, &session->caller);
-    if (server->tls)
+    callers_add(&server->callers, &session->caller);
+    if (server->tls.files.certificate)
         session->keys = tls_prepare(
-            server->tls, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session);
+            &server->tls, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session);
 }
 
 /* libmicrohttpd will not start without a source of certificates, but tls_prepare() replaces it in every session. */
@@ -331,10 +331,10 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int socket_fd
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, server},
         {MHD_OPTION_END, 0, NULL},
     };
+    bool secure = server->tls.files.certificate;
     unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
-    return MHD_start_daemon(flags | (server->tls ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request, server,
-                            MHD_OPTION_ARRAY, options, server->tls ? MHD_OPTION_ARRAY : MHD_OPTION_END, tls_options,
-                            MHD_OPTION_END);
+    return MHD_start_daemon(flags | (secure ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request, server, MHD_OPTION_ARRAY,
+                            options, secure ? MHD_OPTION_ARRAY : MHD_OPTION_END, tls_options, MHD_OPTION_END);
 }
 
 static int open_server(struct http_server *server, struct error *err)
@@ -343,7 +343,7 @@ static int open_server(struct http_server *server, struct error *err)
     struct http_address address;
     if (http_address_parse(settings->address, &address, err) < 0)
         return -1;
-    if (settings->tls.certificate && !(server->tls = tls_create(&settings->tls, err)))
+    if (settings->tls.certificate && !settings->tls.held && tls_refresh(&server->tls, err) < 0)
         return -1;
     int socket_fd = open_listener(address, server->address, sizeof server->address, err);
     if (socket_fd < 0)
@@ -355,8 +355,8 @@ static int open_server(struct http_server *server, struct error *err)
 struct http_server *http_start(const struct http_settings *settings, struct error *err)
 {
     struct http_server *server = NEW(struct http_server);
-    server->settings = *settings;
-    server->callers = callers_start(settings->limits.connections);
+    *server = (struct http_server){.settings = *settings, .tls.files = settings->tls};
+    callers_start(&server->callers, settings->limits.connections);
     if (open_server(server, err) == 0)
         return server;
     error_format_context(err, "cannot listen on %s", settings->address);
@@ -375,7 +375,7 @@ void http_stop(struct http_server *server)
         return;
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
-    callers_stop(server->callers);
-    tls_destroy(server->tls);
+    callers_stop(&server->callers);
+    tls_release(server->tls.keys);
     free(server);
 }

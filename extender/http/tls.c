@@ -16,12 +16,6 @@ struct tls_keys {
     atomic_size_t users;
 };
 
-struct tls {
-    struct tls_files files;
-    struct tls_keys *keys;
-    uint64_t content_key, complaint_key;
-};
-
 void tls_release(struct tls_keys *keys)
 {
     if (!keys || --keys->users)
@@ -68,7 +62,7 @@ static int fill_keys(struct tls_keys *keys, const struct tls_files *files, gnutl
 }
 
 /* Reading three small files costs less than a handshake, and unlike their dates it cannot miss a change. */
-static int refresh(struct tls *tls, struct error *err)
+int tls_refresh(struct tls *tls, struct error *err)
 {
     const struct tls_files *files = &tls->files;
     AUTO_BUFFER certificate = {0};
@@ -95,28 +89,11 @@ static int refresh(struct tls *tls, struct error *err)
     return 0;
 }
 
-struct tls *tls_create(const struct tls_files *files, struct error *err)
-{
-    struct tls *tls = NEW(struct tls);
-    tls->files = *files;
-    if (files->held || refresh(tls, err) == 0)
-        return tls;
-    free(tls);
-    return NULL;
-}
-
-void tls_destroy(struct tls *tls)
-{
-    if (tls)
-        tls_release(tls->keys);
-    free(tls);
-}
-
 struct tls_keys *tls_prepare(struct tls *tls, gnutls_session_t session)
 {
     static gnutls_typed_vdata_st purpose = {GNUTLS_DT_KEY_PURPOSE_OID, (unsigned char *)GNUTLS_KP_TLS_WWW_CLIENT, 0};
     struct error err;
-    if (refresh(tls, &err) < 0 && tls->keys && key_of(err.text) != tls->complaint_key) {
+    if (tls_refresh(tls, &err) < 0 && tls->keys && key_of(err.text) != tls->complaint_key) {
         tls->complaint_key = key_of(err.text);
         log_warn("keeping the earlier certificates", "error", err.text);
     }

@@ -26,9 +26,15 @@ struct tls_files {
     struct tls_held *held;        /* if set, stands in for the first two, which then only name it in messages */
 };
 
-struct tls;
-struct tls *tls_create(const struct tls_files *files, struct error *err);
-void tls_destroy(struct tls *tls); /* accepts NULL */
+/* Start from a zeroed one with the files set, and release its keys at the end. */
+struct tls {
+    struct tls_files files;
+    struct tls_keys *keys; /* the last that were good */
+    uint64_t content_key, complaint_key;
+};
+
+/* Reads the files, and takes new keys from them if they have changed. */
+int tls_refresh(struct tls *tls, struct error *err);
 
 /* Gives a new session what the files now hold or, if that is unusable, the last that was good. For one thread at a
  * time. The caller releases the result when the session has ended. */

@@ -222,11 +222,6 @@ static void set_standing_by(struct election *election, bool standing_by)
     state->standing_by = standing_by;
 }
 
-static bool is_named_holder(const struct election *election)
-{
-    return strcmp(kube_lease_holder(election->lease), election->holder.data) == 0;
-}
-
 static bool may_contend(struct election *election)
 {
     struct kube_lease *lease = election->scheduler_lease;
@@ -258,7 +253,7 @@ static int run_round(struct election *election, bool contending, struct error *e
     if (kube_lease_read(election->lease, err) < 0)
         return -1;
     /* Nobody else writes our name, so while it stands the term is unbroken, however long the silence was. */
-    bool ours = is_named_holder(election);
+    bool ours = strcmp(kube_lease_holder(election->lease), election->holder.data) == 0;
     if (!ours)
         publish(election, false, 0);
     bool available = is_left_by_predecessor(election) || ours || !kube_lease_is_held(election->lease);

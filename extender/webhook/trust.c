@@ -100,8 +100,8 @@ static enum progress keep_bundle(const struct webhook *webhook, const json_t *co
     json_auto_t *webhooks = json_deep_copy(tree_get(configuration, "webhooks"));
     if (!json_array_size(webhooks))
         return error_set(err, "it has no webhooks");
-    for (size_t i = 0; i < json_array_size(webhooks); i++)
-        json_object_set(tree_get(json_array_get(webhooks, i), "clientConfig"), "caBundle", bundle);
+    tree_each_item (each, webhooks)
+        json_object_set(tree_get(each, "clientConfig"), "caBundle", bundle);
     if (json_equal(webhooks, tree_get(configuration, "webhooks")))
         return IN_ORDER;
     return amend(webhook, &webhook->configuration_path, configuration, "webhooks", webhooks, err);

@@ -69,18 +69,14 @@ static __attribute__((noinline)) void prefer_linked(const struct node *node, str
                                                     size_t wanted)
 {
     uint8_t devices[MAX_CARDS];
-    for (size_t i = 0; i < count; i++)
+    struct candidate by_device[MAX_DEVICES];
+    for (size_t i = 0; i < count; i++) {
         devices[i] = list[i].device;
-    links_choose(node, devices, count, wanted);
-    for (size_t i = 0; i < wanted; i++) {
-        for (size_t at = i + 1; at < count; at++) {
-            if (list[at].device == devices[i]) {
-                struct candidate chosen = list[at];
-                list[at] = list[i];
-                list[i] = chosen;
-            }
-        }
+        by_device[devices[i]] = list[i];
     }
+    links_choose(node, devices, count, wanted);
+    for (size_t i = 0; i < count; i++)
+        list[i] = by_device[devices[i]];
 }
 
 static bool place_one_container(const struct query *query, const struct node *node, struct placement *out)

@@ -58,12 +58,6 @@ struct loan_count loans_count(const struct node *node)
     return count;
 }
 
-static void withhold(struct device *device)
-{
-    device->state = MAX(device->state, DEVICE_WITHHELD);
-    device->free_mib = device->free_compute = 0;
-}
-
 static bool is_reclaimed(const struct node *node, const struct device *device)
 {
     return device->loan & node->reclaimable && !(device->loan & (LOAN_HOPED | LOAN_SHARED));
@@ -95,7 +89,7 @@ void loans_balance(struct node *node)
             if ((!device->loan || is_reclaimed(node, device)) && offers-- > 0)
                 device_empty(device);
             else if (!device->loan || device->loan & LOAN_CLOSING)
-                withhold(device);
+                device_shut(device, DEVICE_WITHHELD);
         }
     }
 }
@@ -104,5 +98,5 @@ void loans_keep_open_only(struct node *node)
 {
     for (struct device *device = node->devices; device < node->devices + node->device_count; device++)
         if ((device->loan & (LOAN_OPEN | LOAN_CLOSING)) != LOAN_OPEN)
-            withhold(device);
+            device_shut(device, DEVICE_WITHHELD);
 }

@@ -113,12 +113,6 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
     node_clear(node);
 }
 
-static void device_close(struct device *device)
-{
-    device->state = DEVICE_CLOSED;
-    device->free_mib = device->free_compute = 0;
-}
-
 void node_clear(struct node *node)
 {
     const struct inventory *inventory = node->inventory;
@@ -143,7 +137,7 @@ void node_clear(struct node *node)
         device->loan = 0;
         device_empty(device);
         if (inventory->cards[node_card(node, device)].health == HEALTH_BAD)
-            device_close(device);
+            device_shut(device, DEVICE_CLOSED);
     }
     if (node->lends)
         loans_balance(node);
@@ -172,7 +166,7 @@ static void book_device(struct node *node, const struct booking_item *item, cons
     /* The device is gone. If its card is still here in another MIG layout, the pod may be on any part of it. */
     for (size_t i = 0; i < node->device_count; i++)
         if (key_of(node->inventory->cards[node_card(node, &node->devices[i])].uuid) == item->card_key)
-            device_close(&node->devices[i]);
+            device_shut(&node->devices[i], DEVICE_CLOSED);
 }
 
 static void book_seats(struct node *node, const struct booking_item *item)

@@ -194,7 +194,14 @@ static inline void device_empty(struct device *device)
     device->free_compute = device->compute;
 }
 
-/* The device once a pod has taken `load` of it. */
+/* Leaves it no room, as withheld or closed. A closed device stays closed. */
+static inline void device_shut(struct device *device, enum device_state state)
+{
+    device->state = MAX(device->state, state);
+    device->free_mib = device->free_compute = 0;
+}
+
+/* The device once a pod has taken that amount of it. */
 static inline struct device device_after(struct device device, struct amount amount)
 {
     device.state = MAX(device.state, DEVICE_USED);

@@ -20,6 +20,7 @@ static json_t *pods_reported_on(const json_t *node)
     return pods;
 }
 
+/* For DOUBT_MS after a gap, adds to the kubelet's list the earlier pods that it has not shown again. */
 static void keep_unconfirmed(struct holdings *holdings, json_t *listed)
 {
     if (clock_ms() >= holdings->doubt_until_ms)

@@ -23,7 +23,8 @@ static json_t *read_boot_id(const char *proc)
     return json_stringn(id.data, strspn(id.data, "0123456789abcdef-"));
 }
 
-/* The driver tells of an Xid only once, so the annotation is what carries it to the next agent. */
+/* Takes over the faults that the agent knew of before it restarted. The driver reports an Xid error only once, so the
+ * annotation is the only record of it. */
 static void recall(struct machine *machine, const json_t *node)
 {
     json_auto_t *earlier = json_loads(tree_text(node, "metadata", "annotations", INVENTORY_ANNOTATION), 0, NULL);
@@ -70,6 +71,7 @@ static void measure_usage(struct machine *machine)
     machine->next_usage_ms = clock_ms() + USAGE_PERIOD_MS;
 }
 
+/* Whether the survey has a card whose Xid errors are not being listened for. */
 static bool has_unheard_card(const struct machine *machine)
 {
     for (size_t i = 0; i < MAX_CARDS; i++) {

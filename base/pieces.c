@@ -12,7 +12,8 @@ enum {
     FLUSH_BYTES = 16,
 };
 
-/* Its bytes start with a comma, which a span can take or leave, so that a list needs only one span an item. */
+/* Its bytes start with a comma, which pieces_add() includes or skips, so that a JSON list needs one span for each item
+ * and none for the commas. */
 struct piece {
     atomic_uint references;
     uint32_t crc;

@@ -75,22 +75,23 @@ static int check_cdi_names(const struct needs *needs, struct error *err)
 }
 
 /* ResourceQuota counts only the keys that are written. */
-static void write_out_compute(json_t *container, const struct container_request *wanted)
+static void write_out_compute(json_t *container, const struct container_request *request)
 {
     static const char *const lists[] = {"limits", "requests"};
-    if (wanted->each.memory_mib || wanted->each.compute != FULL_COMPUTE)
+    if (request->each.memory_mib || request->each.compute != FULL_COMPUTE)
         return;
     for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
         json_t *list = tree_get(container, "resources", lists[i]), *value = tree_get(list, RESOURCE_COMPUTE);
         int64_t written = 0;
         struct error unused;
         if (list && (!value || (quantity_read(value, QUANTITY_WHOLE, &written, &unused) == 0 && !written)))
-            json_object_set_new(list, RESOURCE_COMPUTE, json_sprintf("%d", FULL_COMPUTE * (int)wanted->cards));
+            json_object_set_new(list, RESOURCE_COMPUTE, json_sprintf("%d", FULL_COMPUTE * (int)request->cards));
     }
 }
 
-/* True if we set it anew, as we do the first `set_count` of our variables, or if it is left over from a copy. */
-static bool gives_way(const json_t *variable, size_t set_count)
+/* Whether to drop a container's own variable: either it is among the first `set_count` of ours, which are being set, or
+ * we wrote it into the pod that this one is a copy of. */
+static bool is_superseded(const json_t *variable, size_t set_count)
 {
     const char *source = after_prefix(tree_text(variable, "valueFrom", "fieldRef", "fieldPath"), FIELD_OPENING);
     for (size_t i = 0; i < ARRAY_LEN(variables); i++)
@@ -100,12 +101,12 @@ static bool gives_way(const json_t *variable, size_t set_count)
 }
 
 /* Takes over `env`. Ours go first, so that the container's own variables can refer to them as $(NAME). */
-static void lead_environment(json_t *container, json_t *env)
+static void prepend_environment(json_t *container, json_t *env)
 {
     size_t set_count = json_array_size(env);
     json_t *earlier = tree_get(container, "env");
     tree_each_item (variable, earlier)
-        if (!gives_way(variable, set_count))
+        if (!is_superseded(variable, set_count))
             json_array_append(env, variable);
     if (json_array_size(env) || json_array_size(earlier))
         json_object_set(container, "env", env);
@@ -128,15 +129,16 @@ static void wire_containers(json_t *pod, const struct needs *needs)
     const struct request *request = &needs->request;
     enum phase phase;
     json_t *container;
-    for (size_t i = 0, wanted = 0; (container = pod_container(pod, i, &phase)); i++) {
-        if (wanted < request->container_count && tree_is(container, "name", needs->container_names[wanted])) {
-            lead_environment(container, share_variables(needs->container_names[wanted]));
-            write_out_compute(container, &request->containers[wanted++]);
+    for (size_t i = 0, next = 0; (container = pod_container(pod, i, &phase)); i++) {
+        if (next < request->container_count && tree_is(container, "name", needs->container_names[next])) {
+            prepend_environment(container, share_variables(needs->container_names[next]));
+            write_out_compute(container, &request->containers[next++]);
         } else if (request->container_count) {
-            /* CUDA images say `all`, which NVIDIA's runtime would grant. */
-            lead_environment(container, json_pack("[{s:s, s:s}]", "name", VISIBLE_DEVICES_VARIABLE, "value", "void"));
+            /* CUDA images say `all`, for which NVIDIA's runtime would give every card. */
+            prepend_environment(container,
+                                json_pack("[{s:s, s:s}]", "name", VISIBLE_DEVICES_VARIABLE, "value", "void"));
         } else {
-            lead_environment(container, json_array());
+            prepend_environment(container, json_array());
         }
     }
 }
@@ -154,7 +156,7 @@ int admission_mutate(json_t *pod, const char *namespace, const struct admission_
     wire_containers(pod, read.needs);
     if (!request_wants_gpu(request) || check_route(spec, settings->scheduler_name, err) < 0)
         return request->container_count ? -1 : 0; /* a plugin device needs nothing from us */
-    /* Two schedulers that allocate claims can give one device twice, so those are left to the default scheduler. */
+    /* Two schedulers that allocate ResourceClaims can give a device twice, so such pods keep their scheduler. */
     if (!request->container_count && json_array_size(tree_get(spec, "resourceClaims")))
         return 0;
     json_object_set_new(spec, "schedulerName", json_string(settings->scheduler_name));

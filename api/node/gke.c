@@ -63,7 +63,7 @@ void gke_labels_read(struct node_reading *reading)
         facts->sharing = strategy == MPS ? SHARING_MPS : SHARING_TIME_SLICING;
 }
 
-bool gke_allows_several_replicas(const struct label_facts *facts, const struct pool_reading *pool_reading)
+bool gke_allows_several_replicas(const struct label_facts *facts, const struct advertised *advertised)
 {
-    return facts->sharing == SHARING_MPS && pool_reading->devices == 1 && !facts->profile.text[0];
+    return facts->sharing == SHARING_MPS && advertised->devices == 1 && !facts->profile.text[0];
 }

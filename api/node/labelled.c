@@ -1,18 +1,18 @@
 /* api/node/labelled.c: the cards and slices that follow from a node's labels and capacity. */
 #include "api/node/hardware.h"
 
-static int offered_devices(const struct node_reading *reading, size_t facts)
+static int offered_devices(const struct node_reading *reading, size_t facts_at)
 {
     int devices = 0;
     for (size_t i = 0; i < reading->pool_count; i++)
-        if (reading->pool_readings[i].facts == facts)
-            devices = MAX(devices, reading->pool_readings[i].devices);
+        if (reading->advertised[i].facts_at == facts_at)
+            devices = MAX(devices, reading->advertised[i].devices);
     return devices;
 }
 
-static int device_count(const struct node_reading *reading, size_t facts)
+static int device_count(const struct node_reading *reading, size_t facts_at)
 {
-    return reading->facts[facts].count ? reading->facts[facts].count : offered_devices(reading, facts);
+    return reading->facts[facts_at].count ? reading->facts[facts_at].count : offered_devices(reading, facts_at);
 }
 
 static struct slice_batch slices_of(const struct node_reading *reading, size_t position, const char *model)
@@ -57,19 +57,19 @@ static void add_single_profile_cards(struct node_reading *reading)
     hardware_spread_slices(reading, &cards, &slices, 1);
 }
 
-static const char *model_of(const struct node_reading *reading, size_t facts)
+static const char *model_of(const struct node_reading *reading, size_t facts_at)
 {
-    return reading->facts[reading->facts[facts].model[0] ? facts : WHOLE_GPU_FACTS].model;
+    return reading->facts[reading->facts[facts_at].model[0] ? facts_at : WHOLE_GPU_FACTS].model;
 }
 
-/* Adds the cards under every mig-* kind of the batch's model. */
+/* Adds the cards behind every mig-* resource of the batch's model. */
 static void add_mig_cards(struct node_reading *reading, struct card_batch cards)
 {
     struct slice_batch slices[MAX_POOLS];
     size_t count = 0;
-    for (size_t facts = WHOLE_GPU_FACTS + 1; facts < reading->facts_count; facts++)
-        if (strcmp(model_of(reading, facts), cards.model) == 0)
-            slices[count++] = slices_of(reading, facts, cards.model);
+    for (size_t facts_at = WHOLE_GPU_FACTS + 1; facts_at < reading->facts_count; facts_at++)
+        if (strcmp(model_of(reading, facts_at), cards.model) == 0)
+            slices[count++] = slices_of(reading, facts_at, cards.model);
     cards.mig = true;
     cards.estimated |= count > 0 && cards.count != 1 && !is_stock(reading, cards.count, slices, count);
     hardware_spread_slices(reading, &cards, slices, count);
@@ -78,12 +78,12 @@ static void add_mig_cards(struct node_reading *reading, struct card_batch cards)
 /* Where a node has several models, the gpu.* labels describe one, and the slices may be on others. */
 static void add_mig_cards_of_other_models(struct node_reading *reading)
 {
-    for (size_t facts = WHOLE_GPU_FACTS + 1; facts < reading->facts_count; facts++) {
+    for (size_t facts_at = WHOLE_GPU_FACTS + 1; facts_at < reading->facts_count; facts_at++) {
         size_t first = WHOLE_GPU_FACTS;
-        while (strcmp(model_of(reading, first), model_of(reading, facts)) != 0)
+        while (strcmp(model_of(reading, first), model_of(reading, facts_at)) != 0)
             first++;
-        if (first == facts)
-            add_mig_cards(reading, (struct card_batch){.model = model_of(reading, facts)});
+        if (first == facts_at)
+            add_mig_cards(reading, (struct card_batch){.model = model_of(reading, facts_at)});
     }
 }
 
@@ -91,7 +91,7 @@ static void add_mig_cards_of_other_models(struct node_reading *reading)
 static bool slices_are_served(const struct node_reading *reading)
 {
     for (size_t i = 0; i < reading->pool_count; i++)
-        if (reading->pool_readings[i].facts != WHOLE_GPU_FACTS && reading->inventory->pools[i].allocatable > 0)
+        if (reading->advertised[i].facts_at != WHOLE_GPU_FACTS && reading->inventory->pools[i].allocatable > 0)
             return true;
     return false;
 }

@@ -143,7 +143,7 @@ struct inventory *node_decode(const json_t *node)
     inventory->foreign = reading.plugin_present && (tree_get(annotations, HAMI_ANNOTATION) || reading.over_limit);
     close_during_mig_change(inventory, reading.labels);
 
-    free(reading.pool_readings);
+    free(reading.advertised);
     free(reading.facts);
     return inventory;
 }

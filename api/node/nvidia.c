@@ -6,7 +6,7 @@
 
 static const int64_t max_memory_bytes = MAX_DEVICE_MIB * MIB;
 
-/* Every label of a kind is its resource's name, a dot and a field. */
+/* A label's key is a resource's name, a dot and a field, as in nvidia.com/gpu.count. */
 struct label_key {
     char text[RESOURCE_SIZE + sizeof ".sharing-strategy"];
 };
@@ -87,7 +87,7 @@ static void read_sharing(struct node_reading *reading, struct label_facts *facts
         reading->mig_everywhere = replicas == 0;
 }
 
-static void read_kind(struct node_reading *reading, struct label_facts *facts)
+static void read_facts(struct node_reading *reading, struct label_facts *facts)
 {
     bool marked_shared = read_product(reading, facts);
     if (reading->mig_invalid && facts == &reading->facts[WHOLE_GPU_FACTS])
@@ -126,10 +126,10 @@ static bool may_be_mixed(const struct node_reading *reading)
 
 void nvidia_labels_read(struct node_reading *reading)
 {
-    read_kind(reading, &reading->facts[WHOLE_GPU_FACTS]);
+    read_facts(reading, &reading->facts[WHOLE_GPU_FACTS]);
     reading->mixed = may_be_mixed(reading);
     if (reading->mixed && !reading->plugin_present)
         add_labelled_profiles(reading);
     for (size_t i = WHOLE_GPU_FACTS + 1; i < reading->facts_count; i++)
-        read_kind(reading, &reading->facts[i]);
+        read_facts(reading, &reading->facts[i]);
 }

@@ -16,7 +16,7 @@ static int count_units(const struct inventory *inventory, const char *profile)
 
 static const struct label_facts *facts_of(const struct node_reading *reading, size_t pool)
 {
-    return &reading->facts[reading->pool_readings[pool].facts];
+    return &reading->facts[reading->advertised[pool].facts_at];
 }
 
 /* Without labels, only the inventory shows the single strategy: one pool, and as many slices of one profile. */
@@ -28,24 +28,24 @@ static void recognise_single_strategy(struct node_reading *reading)
         inventory->unit_count == 0)
         return;
     int alike = count_units(inventory, inventory->units[0].profile);
-    if (alike == (int)inventory->unit_count && reading->pool_readings[0].capacity % alike == 0)
+    if (alike == (int)inventory->unit_count && reading->advertised[0].capacity % alike == 0)
         mig_name_parse(inventory->units[0].profile, &gpu->profile);
 }
 
-static void guess_replicas(struct node_reading *reading, struct pool_spec *pool, struct pool_reading *pool_reading)
+static void guess_replicas(struct node_reading *reading, struct pool_spec *pool, struct advertised *advertised)
 {
-    const struct label_facts *facts = &reading->facts[pool_reading->facts];
+    const struct label_facts *facts = &reading->facts[advertised->facts_at];
     int known = reading->annotated ? count_units(reading->inventory, facts->profile.text) : facts->count;
-    pool_reading->devices = MIN(MAX(known, 1), pool_reading->capacity);
-    pool->replicas = MAX(howmany(pool_reading->capacity, pool_reading->devices), 2);
+    advertised->devices = MIN(MAX(known, 1), advertised->capacity);
+    pool->replicas = MAX(howmany(advertised->capacity, advertised->devices), 2);
     inventory_warn(reading->inventory, "%s is taken to be shared, but no label says how many ways; assuming %d.",
                    pool->resource, pool->replicas);
 }
 
-static bool allows_several_replicas(struct node_reading *reading, const struct pool_reading *pool_reading)
+static bool allows_several_replicas(struct node_reading *reading, const struct advertised *advertised)
 {
     if (!reading->several_replicas || !reading->gke ||
-        gke_allows_several_replicas(&reading->facts[pool_reading->facts], pool_reading))
+        gke_allows_several_replicas(&reading->facts[advertised->facts_at], advertised))
         return reading->several_replicas;
     inventory_warn(reading->inventory, "Label gpupack.io/allow-multiple-replicas is ignored: GKE fails a container "
                                        "that asks for several replicas, except under MPS on a node with one GPU.");
@@ -56,16 +56,16 @@ void pools_settle_sharing(struct node_reading *reading)
 {
     recognise_single_strategy(reading);
     for (size_t i = 0; i < reading->pool_count; i++) {
-        struct pool_reading *pool_reading = &reading->pool_readings[i];
+        struct advertised *advertised = &reading->advertised[i];
         struct pool_spec *pool = &reading->inventory->pools[i];
-        const struct label_facts *facts = &reading->facts[pool_reading->facts];
-        pool->sharing = pool_reading->renamed && facts->sharing == SHARING_NONE ? SHARING_TIME_SLICING : facts->sharing;
+        const struct label_facts *facts = &reading->facts[advertised->facts_at];
+        pool->sharing = advertised->renamed && facts->sharing == SHARING_NONE ? SHARING_TIME_SLICING : facts->sharing;
         pool->replicas = MAX(facts->replicas, 1);
-        pool_reading->devices = howmany(pool_reading->capacity, pool->replicas);
+        advertised->devices = howmany(advertised->capacity, pool->replicas);
         if (pool->sharing != SHARING_NONE && pool->replicas == 1)
-            guess_replicas(reading, pool, pool_reading);
-        pool->several_replicas = pool->sharing == SHARING_NONE || allows_several_replicas(reading, pool_reading);
-        reading->over_limit |= pool_reading->devices > MAX_DEVICES;
+            guess_replicas(reading, pool, advertised);
+        pool->several_replicas = pool->sharing == SHARING_NONE || allows_several_replicas(reading, advertised);
+        reading->over_limit |= advertised->devices > MAX_DEVICES;
     }
 }
 
@@ -108,18 +108,19 @@ static void add_unknown_units(struct node_reading *reading, size_t pool, int cou
 static void warn_of_mismatch(struct node_reading *reading, size_t pool, int known, const char *consequence)
 {
     inventory_warn(reading->inventory, "The device plugin has %d devices behind %s, but %s %d. %s",
-                   reading->pool_readings[pool].devices, reading->inventory->pools[pool].resource,
+                   reading->advertised[pool].devices, reading->inventory->pools[pool].resource,
                    reading->annotated ? "the " INVENTORY_ANNOTATION " annotation has" : "the labels describe", known,
                    consequence);
 }
 
-/* The kubelet may pick any seat that is allocatable, and one fault takes only one of a card's seats off that list. */
+/* Closes a pool from which the kubelet could give a pod a bad card. When a shared card fails, the plugin withdraws only
+ * one of its seats, and the kubelet may still pick any of the others. */
 static void judge_health(struct node_reading *reading, size_t position, int bad_units)
 {
     struct inventory *inventory = reading->inventory;
     struct pool_spec *pool = &inventory->pools[position];
-    const struct pool_reading *pool_reading = &reading->pool_readings[position];
-    int lost = pool_reading->capacity - pool->allocatable;
+    const struct advertised *advertised = &reading->advertised[position];
+    int lost = advertised->capacity - pool->allocatable;
     if (lost < bad_units * pool->replicas && bad_units > 0 && pool->allocatable > 0) {
         pool->closed = pool->closed ? pool->closed : REFUSAL_UNHEALTHY;
         inventory_warn(inventory,
@@ -131,16 +132,16 @@ static void judge_health(struct node_reading *reading, size_t position, int bad_
         inventory_warn(inventory,
                        "%s takes no pods: only %d of %d replicas are healthy, and the kubelet may pick another replica "
                        "of the bad card. Repair or remove the card, and restart the device plugin.",
-                       pool->resource, pool->allocatable, pool_reading->capacity);
+                       pool->resource, pool->allocatable, advertised->capacity);
     } else if (lost > 0 && pool->closed == REFUSAL_NONE) {
         inventory_warn(inventory, "Only %d of the %d devices behind %s are healthy.", pool->allocatable,
-                       pool_reading->capacity, pool->resource);
+                       advertised->capacity, pool->resource);
     }
 }
 
 static void fill_pool(struct node_reading *reading, size_t pool)
 {
-    int devices = reading->pool_readings[pool].devices;
+    int devices = reading->advertised[pool].devices;
     int good = assign_units(reading, pool, devices, false);
     int bad = assign_units(reading, pool, devices - good, true);
     if (good + bad < devices) {
@@ -160,7 +161,7 @@ static void account_for_surplus(struct node_reading *reading, size_t pool)
         surplus += could_join(reading, &inventory->units[i], pool) && !is_on_bad_card(inventory, &inventory->units[i]);
     if (surplus == 0)
         return;
-    warn_of_mismatch(reading, pool, reading->pool_readings[pool].devices + surplus, "Check the node for missing GPUs.");
+    warn_of_mismatch(reading, pool, reading->advertised[pool].devices + surplus, "Check the node for missing GPUs.");
     if (reading->annotated)
         assign_units(reading, pool, surplus, false);
 }
@@ -180,7 +181,7 @@ static void trust_plugin_health(struct node_reading *reading)
 {
     struct inventory *inventory = reading->inventory;
     for (size_t i = 0; i < reading->pool_count; i++)
-        if (inventory->pools[i].allocatable < reading->pool_readings[i].capacity)
+        if (inventory->pools[i].allocatable < reading->advertised[i].capacity)
             return;
     for (size_t i = 0; i < inventory->unit_count; i++) {
         struct card *card = &inventory->cards[inventory->units[i].card];

@@ -8,7 +8,7 @@
 
 enum {
     MAX_REPLICAS = 65535,
-    WHOLE_GPU_FACTS = 0, /* the position in node_reading.kinds of nvidia.com/gpu, which is always there */
+    WHOLE_GPU_FACTS = 0, /* the position in node_reading.facts of nvidia.com/gpu, which is always there */
 };
 
 /* What the labels say of the devices behind one resource, or behind it and its .shared twin. */
@@ -20,9 +20,9 @@ struct label_facts {
     enum sharing sharing;
 };
 
-/* A pool in the making. It has the same position as its pool_spec. */
-struct pool_reading {
-    size_t facts;
+/* What the plugin advertises of one resource. It has the same position as its pool_spec. */
+struct advertised {
+    size_t facts_at; /* in node_reading.facts */
     int32_t capacity;
     int32_t devices; /* capacity over replicas */
     bool renamed;    /* ends in .shared */
@@ -31,12 +31,12 @@ struct pool_reading {
 struct node_reading {
     struct inventory *inventory;
     json_t *labels;
-    struct pool_reading *pool_readings;
+    struct advertised *advertised;
     struct label_facts *facts;
     size_t pool_count, facts_count;
     bool plugin_present;
     bool several_replicas; /* the administrator allows them */
-    bool gke;              /* the kinds come from GKE's labels */
+    bool gke;              /* the facts come from GKE's labels */
     bool mixed;            /* NVIDIA's mixed strategy is configured, and MIG may be on */
     bool mig_everywhere;
     bool mig_invalid; /* MIG is on, and the labels do not say how the cards are divided */
@@ -44,25 +44,25 @@ struct node_reading {
     bool over_limit;
 };
 
-/* resources.c: CPU and memory, and a pool, an offer and a kind for each GPU resource. */
+/* resources.c: CPU and memory; and for each GPU resource a pool, what is advertised of it, and empty facts. */
 void resources_read(struct node_reading *reading, const json_t *status);
-/* The kind of a resource name of `length` bytes, which is added if it is new. Moves reading->kinds. */
+/* The position of the facts for a resource name of `length` bytes. If it is new, reading->facts grows and may move. */
 size_t facts_for(struct node_reading *reading, const char *resource, size_t length);
 
-/* gke.c and nvidia.c fill in the kinds. */
+/* gke.c and nvidia.c fill in the facts. */
 bool gke_labels_apply(const struct node_reading *reading);
 void gke_labels_read(struct node_reading *reading);
 void nvidia_labels_read(struct node_reading *reading);
 int32_t gke_memory_mib(const char *accelerator); /* a card's, estimated; 0 if unknown */
-bool gke_allows_several_replicas(const struct label_facts *facts, const struct pool_reading *pool_reading);
+bool gke_allows_several_replicas(const struct label_facts *facts, const struct advertised *advertised);
 
 /* annotation.c: adds cards and POOL_NONE units, or fails and adds none. */
 int annotation_read(struct node_reading *reading, const json_t *annotation, struct error *err);
 
-/* pools.c: settles each pool's replicas and each offer's devices. */
+/* pools.c: settles each pool's replicas, and how many devices are behind it. */
 void pools_settle_sharing(struct node_reading *reading);
 
-/* labelled.c: adds the cards and POOL_NONE units that the kinds describe. */
+/* labelled.c: adds the cards and POOL_NONE units that the facts describe. */
 void labelled_cards_add(struct node_reading *reading);
 
 /* pools.c: gives every pool its units, adding unknown ones as needed, and closes those with bad devices. */

@@ -66,11 +66,11 @@ static void add_pool(struct node_reading *reading, const char *resource, int64_t
     pool->allocatable = MIN(allocatable, MAX_DEVICES * MAX_REPLICAS);
     pool->closed = closed;
 
-    struct pool_reading *pool_reading = APPEND(reading->pool_readings, reading->pool_count);
+    struct advertised *advertised = APPEND(reading->advertised, reading->pool_count);
     size_t stem_length = length - strlen(SHARED_SUFFIX);
-    pool_reading->capacity = MIN(capacity, MAX_DEVICES * MAX_REPLICAS);
-    pool_reading->renamed = strcmp(resource + stem_length, SHARED_SUFFIX) == 0;
-    pool_reading->facts = facts_for(reading, resource, pool_reading->renamed ? stem_length : length);
+    advertised->capacity = MIN(capacity, MAX_DEVICES * MAX_REPLICAS);
+    advertised->renamed = strcmp(resource + stem_length, SHARED_SUFFIX) == 0;
+    advertised->facts_at = facts_for(reading, resource, advertised->renamed ? stem_length : length);
 }
 
 static void read_gpu_resource(struct node_reading *reading, const json_t *status, const char *resource)

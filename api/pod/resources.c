@@ -90,10 +90,10 @@ static int add_seats(struct totals *totals, const json_t *container, enum phase 
         return error_set(err, "a pod may ask for at most %d kinds of plugin device", MAX_SEAT_REQUESTS);
     needs->request.seat_request_count = MAX(needs->request.seat_request_count, at + 1);
     peak_add(&totals->seats[at], phase, seats);
-    struct seat_request *wanted = &needs->request.seat_requests[at];
-    wanted->resource_key = key_of(resource);
-    wanted->seats = MIN(totals->seats[at].most, INT32_MAX);
-    wanted->most_in_one_container = MAX(wanted->most_in_one_container, MIN(seats, INT32_MAX));
+    struct seat_request *seat_request = &needs->request.seat_requests[at];
+    seat_request->resource_key = key_of(resource);
+    seat_request->seats = MIN(totals->seats[at].most, INT32_MAX);
+    seat_request->most_in_one_container = MAX(seat_request->most_in_one_container, MIN(seats, INT32_MAX));
 
     if (!needs->plugin_record)
         needs->plugin_record = json_array();
@@ -115,7 +115,7 @@ static int read_own(const char *resource, const json_t *value, struct written *w
     return error_set(err, "unknown resource; use " RESOURCE_MEMORY ", " RESOURCE_COMPUTE " or " RESOURCE_GPUS);
 }
 
-static int split_over_cards(struct written written, struct container_request *wanted, struct error *err)
+static int split_over_cards(struct written written, struct container_request *request, struct error *err)
 {
     int64_t cards = MAX(written.gpus, 1);
     if (cards > MAX_CARDS)
@@ -131,17 +131,17 @@ static int split_over_cards(struct written written, struct container_request *wa
                          written.compute, cards, roundup(written.compute, cards));
     if (howmany(written.memory_mib, cards) > MAX_DEVICE_MIB)
         return error_set(err, RESOURCE_MEMORY ": more than the limit of 4Ti a card; check the unit");
-    wanted->each = (struct amount){howmany(written.memory_mib, cards), written.compute / cards};
-    wanted->cards = cards;
+    request->each = (struct amount){howmany(written.memory_mib, cards), written.compute / cards};
+    request->cards = cards;
     return 0;
 }
 
-static int add_container(struct totals *totals, const json_t *container, struct container_request wanted,
+static int add_container(struct totals *totals, const json_t *container, struct container_request request,
                          struct error *err)
 {
     struct needs *needs = totals->needs;
     const char *name = tree_text(container, "name");
-    totals->container_shares += wanted.cards;
+    totals->container_shares += request.cards;
     if (needs->request.container_count == MAX_CONTAINERS || totals->container_shares > MAX_SHARES)
         return error_set(err, "a pod may have at most %d containers with gpupack resources, on %d cards in all",
                          MAX_CONTAINERS, MAX_SHARES);
@@ -151,7 +151,7 @@ static int add_container(struct totals *totals, const json_t *container, struct 
     if (taken || !*name || strlen(name) > 63)
         return error_set(err, "it needs a name of its own, of 1 to 63 characters");
     needs->container_names[needs->request.container_count] = must(strdup(name));
-    needs->request.containers[needs->request.container_count++] = wanted;
+    needs->request.containers[needs->request.container_count++] = request;
     return 0;
 }
 
@@ -182,8 +182,8 @@ static int read_container(struct totals *totals, const json_t *container, enum p
     }
     if (!written.memory_mib && !written.compute && !written.gpus)
         return 0;
-    struct container_request wanted = {.phase = phase};
-    return split_over_cards(written, &wanted, err) < 0 ? -1 : add_container(totals, container, wanted, err);
+    struct container_request request = {.phase = phase};
+    return split_over_cards(written, &request, err) < 0 ? -1 : add_container(totals, container, request, err);
 }
 
 int pod_resources_read(const json_t *pod, struct needs *needs, struct error *err)

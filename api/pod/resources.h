@@ -5,7 +5,8 @@
 /* The container at that position, init containers first, or NULL past the last. */
 json_t *pod_container(const json_t *pod, size_t position, enum phase *phase);
 
-/* Fills in the amounts, containers and plugin record of a zeroed demand. The error names the container and the fix. */
+/* Fills in the request, container names and plugin record of zeroed needs. The error names the container and the fix.
+ */
 int pod_resources_read(const json_t *pod, struct needs *needs, struct error *err);
 
 /* An amount of GPU memory, rounded up to MiB. Zero is allowed, and anything else under 1Mi is not. */

@@ -1,5 +1,6 @@
 /* base/json/scan.h: walks JSON text in place, for documents too large or too hot to build as a tree.
- * All that it passes over is checked as jansson would check it, except that numbers may be of any size. */
+ * All that it passes over is checked as jansson would check it, except that numbers may be of any size. It must be,
+ * since scanned text is copied into replies without being parsed again. */
 #pragma once
 #include <jansson.h>
 

@@ -44,9 +44,9 @@ struct cursor {
 };
 
 /* Plays events until this much demand has arrived, or none is left. */
-static void play_until(struct cursor *cursor, int64_t amount)
+static void play_until(struct cursor *cursor, int64_t demand)
 {
-    while (cursor->next < cursor->schedule.count && cursor->run.tally.arrived < amount) {
+    while (cursor->next < cursor->schedule.count && cursor->run.tally.arrived < demand) {
         run_event(&cursor->run, &cursor->schedule.events[cursor->next++]);
         for (; cursor->steps_done < cursor->next * PROGRESS_STEPS / cursor->schedule.count; cursor->steps_done++)
             step_done(cursor->jobs);
@@ -59,10 +59,10 @@ static void fill(struct cursor *cursor, size_t policy, size_t seed)
     for (size_t step = 0, load = 0; step <= CURVE_STEPS; step++) {
         double percent = experiment_curve_load(experiment, step);
         for (; load < experiment->load_count && experiment->loads[load] <= percent; load++) {
-            play_until(cursor, schedule_amount(experiment->workload, experiment->loads[load]));
+            play_until(cursor, schedule_demand(experiment->workload, experiment->loads[load]));
             *experiment_tally(experiment, policy, load, seed) = cursor->run.tally;
         }
-        play_until(cursor, schedule_amount(experiment->workload, percent));
+        play_until(cursor, schedule_demand(experiment->workload, percent));
         experiment_curve(experiment, policy, seed)[step] = cursor->run.tally.allocated;
     }
 }
@@ -113,9 +113,9 @@ void experiment_run(struct experiment *experiment)
                         .start_ms = start_ms,
                         .terminal = isatty(STDERR_FILENO)};
 
-    size_t wanted = MIN(core_count(), jobs.count), started = 0;
-    pthread_t *threads = new_array(wanted, sizeof *threads);
-    while (started + 1 < wanted && pthread_create(&threads[started], NULL, work, &jobs) == 0)
+    size_t thread_count = MIN(core_count(), jobs.count), started = 0;
+    pthread_t *threads = new_array(thread_count, sizeof *threads);
+    while (started + 1 < thread_count && pthread_create(&threads[started], NULL, work, &jobs) == 0)
         started++;
     work(&jobs);
     while (started)

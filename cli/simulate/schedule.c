@@ -43,7 +43,7 @@ static double remaining_lifetime(struct random *random)
     return whole * uniform(random);
 }
 
-int64_t schedule_amount(const struct workload *workload, double load_percent)
+int64_t schedule_demand(const struct workload *workload, double load_percent)
 {
     return (int64_t)ceil((double)workload->capacity * load_percent / 100);
 }
@@ -54,13 +54,13 @@ struct schedule schedule_filling(const struct workload *workload, double load_pe
     struct schedule schedule = {0};
     size_t undealt = workload->pod_count;
     uint32_t *deck = memcpy(new_array(undealt, sizeof *deck), workload->pods, undealt * sizeof *deck);
-    for (int64_t wanted = schedule_amount(workload, load_percent); wanted > 0;) {
+    for (int64_t demand_left = schedule_demand(workload, load_percent); demand_left > 0;) {
         size_t at = below(&random, undealt ? undealt : workload->pod_count);
         struct event event = {.pod = schedule.count, .shape = (undealt ? deck : workload->pods)[at], .counted = true};
         if (undealt)
             deck[at] = deck[--undealt];
         *APPEND(schedule.events, schedule.count) = event;
-        wanted -= workload->shapes[event.shape].amount;
+        demand_left -= workload->shapes[event.shape].amount;
     }
     free(deck);
     return schedule;
@@ -68,7 +68,7 @@ struct schedule schedule_filling(const struct workload *workload, double load_pe
 
 static double pods_at_load(const struct workload *workload, double load_percent)
 {
-    return (double)workload->capacity * load_percent / 100 / workload_mean_amount(workload);
+    return (double)workload->capacity * load_percent / 100 / workload_mean_demand(workload);
 }
 
 static int by_time(const void *first, const void *second)

@@ -15,7 +15,7 @@ struct schedule {
 };
 
 /* The least GPU demand that is this percentage of the capacity. */
-int64_t schedule_amount(const struct workload *workload, double load_percent);
+int64_t schedule_demand(const struct workload *workload, double load_percent);
 
 /* The mix in random order and then random draws from it, until the demand has reached the load. Nobody leaves. */
 struct schedule schedule_filling(const struct workload *workload, double load_percent, uint64_t seed);

@@ -4,15 +4,15 @@
 
 /* A pod would name the smallest MIG profile that serves it. */
 static float smallest_device(const struct query *query, const struct node *node, const struct device *device,
-                             struct amount load)
+                             struct amount amount)
 {
-    (void)query, (void)node, (void)load;
+    (void)query, (void)node, (void)amount;
     return device->memory_mib + device->compute;
 }
 
-static float requested_share(int64_t allocatable, int64_t free, int64_t wanted)
+static float requested_share(int64_t allocatable, int64_t free, int64_t requested)
 {
-    return allocatable > 0 ? (float)(allocatable - free + wanted) / (float)allocatable : 0;
+    return allocatable > 0 ? (float)(allocatable - free + requested) / (float)allocatable : 0;
 }
 
 /* What LeastAllocated and BalancedAllocation, of equal weight, each take off a full score. Neither looks at GPUs. */

@@ -47,7 +47,7 @@ uint32_t workload_add_shape(struct workload *workload, const struct pod_spec *sp
     return workload->shape_count - 1;
 }
 
-double workload_mean_amount(const struct workload *workload)
+double workload_mean_demand(const struct workload *workload)
 {
     int64_t total = 0;
     for (size_t i = 0; i < workload->pod_count; i++)

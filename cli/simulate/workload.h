@@ -41,7 +41,7 @@ int workload_from_trace(struct workload *workload, const char *nodes_path, const
 void workload_free(struct workload *workload);
 #define AUTO_WORKLOAD __attribute__((cleanup(workload_free))) struct workload
 
-double workload_mean_amount(const struct workload *workload);
+double workload_mean_demand(const struct workload *workload);
 
 /* For those two builders. */
 void workload_add_node(struct workload *workload, const struct node_spec *spec, int64_t capacity);

@@ -115,8 +115,8 @@ static enum MHD_Result refuse(const struct http_limits *limits, struct MHD_Conne
     return send_reply(connection, &reply);
 }
 
-/* Counts the session as holding this much in place of what it did, if there is room. There always is when no other
- * session holds any, so that a reply is never refused for its size alone. */
+/* Sets the session's part of the listener's buffered bytes, or returns false if that would pass the limit. A session
+ * that is alone in holding any always succeeds, so that a reply is never refused for its size alone. */
 static bool charge(struct http_server *server, struct session *session, size_t bytes)
 {
     if (bytes <= SMALL_BYTES)

@@ -1,5 +1,6 @@
-/* Voids the Bindings of earlier leaders. Each carries a resourceVersion that was read while its sender still led, so
- * none can land once every unbound GPU pod has moved on from the version that it has after the takeover. */
+/* A Binding that an earlier leader sent may still be on its way, and would use room that the new leader thinks is free.
+ * Each names the pod's resourceVersion, read while its sender still led. So a new leader lists the unbound GPU pods and
+ * changes each one, after which the API server rejects every such Binding. */
 #include <microhttpd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,8 +18,9 @@
 
 enum {
     PODS_PER_PAGE = 500,
-    /* A Binding is sent within BIND_MS of the lease check or never, and the API server gives it as long again. The
-     * rest is for the network. */
+    /* After this long no earlier Binding can land, so a pod that cannot be changed may be left. A Binding is sent
+     * within BIND_MS of the lease check or never, and the API server gives it as long again. The rest is for the
+     * network. */
     OUTWAIT_MS = 2 * BIND_MS + 7000,
 };
 
@@ -146,7 +148,7 @@ static struct fence_task *take_task(struct service *service, struct term *term, 
     return task;
 }
 
-/* Takes over the tasks that follow from the one that has ended. */
+/* Queues what follows from the task that has ended: the pods that a list found, or the same task if it failed. */
 static void end_task(struct service *service, const struct term *term, struct fence_task *followers)
 {
     LOCK(service);

@@ -141,7 +141,7 @@ bool leader_await(struct service *service)
         return true;
     int64_t until_ms = clock_ms() + AWAIT_MS;
     GUARD(service);
-    /* One that was turned down and cannot even read the cluster is not about to lead. */
+    /* A replica that lost the election and cannot even read the cluster is not about to lead. */
     while (!writable_term(service))
         if ((state->tried && !state->held && !service_ready(service)) || !wait_for_change(service, until_ms))
             return false;
@@ -198,10 +198,10 @@ struct election {
     struct service *service;
     struct kube_lease *lease, *scheduler_lease;
     struct buffer holder;
-    size_t seat_length; /* of "<host>:<port>_", which the holder shares with earlier runs in this place */
+    size_t address_length; /* of "<host>:<port>_", with which the names of earlier runs here began too */
     uint64_t terms;
     bool holding, has_read;
-    struct buffer predecessor; /* the holder that was found in our seat at start-up */
+    struct buffer predecessor; /* the holder that was found with our host and port at start-up */
 };
 
 static void publish(struct election *election, bool holding, int64_t valid_until_ms)
@@ -234,12 +234,13 @@ static bool may_contend(struct election *election)
     return rest && *rest == '_' && kube_lease_is_held(lease);
 }
 
-/* We listen on the port that the holder names, so it has ended. Only the first record counts: of two live replicas
- * that were given one name, neither may keep snatching the lease. */
+/* Whether the Lease is held by an earlier run on our host and port. That run must have ended, since we now listen
+ * there, so its lease need not be waited out. Only the first record counts: of two live replicas that were given one
+ * name, neither may keep snatching the lease. */
 static bool is_left_by_predecessor(struct election *election)
 {
     const char *holder = kube_lease_holder(election->lease);
-    if (!election->has_read && strncmp(holder, election->holder.data, election->seat_length) == 0)
+    if (!election->has_read && strncmp(holder, election->holder.data, election->address_length) == 0)
         buffer_add_text(&election->predecessor, holder);
     election->has_read = true;
     return election->predecessor.length && strcmp(holder, election->predecessor.data) == 0;
@@ -295,7 +296,7 @@ void *lead(void *context)
     if (leadership->settings.scheduler_lease)
         election.scheduler_lease = kube_lease_open(service->kube, leadership->settings.scheduler_lease);
     buffer_printf(&election.holder, "%s%s_", leadership->host, strrchr(service->address, ':'));
-    election.seat_length = election.holder.length;
+    election.address_length = election.holder.length;
     buffer_printf(&election.holder, "%016" PRIx64, leadership->nonce);
 
     while (!service->stopping) {

@@ -1,6 +1,6 @@
-/* The replicas share the latest two authorities in a Secret, and the caBundle lists both. Each replica signs a
- * certificate for itself, and moves to a new authority only long after the caBundle has gained it. Every write names
- * the version that it read, so replicas that race agree. */
+/* Keeps the webhook's certificate one that the API server trusts. The replicas share the latest two authorities in a
+ * Secret, and the caBundle lists both. Each replica signs a certificate for itself, and moves to a new authority only
+ * long after the caBundle has gained it. Every write names the version that it read, so replicas that race agree. */
 #include <curl/curl.h>
 #include <microhttpd.h>
 

@@ -16,25 +16,25 @@ struct candidate {
 };
 
 /* Whether the container may use this device, however much room it has. */
-static inline enum refusal device_refusal(const struct request *request, const struct container_request *wanted,
+static inline enum refusal device_refusal(const struct request *request, const struct container_request *container,
                                           const struct device *device)
 {
     if (!model_set_has(&request->models, device->model))
         return REFUSAL_MODEL;
-    if (device->slice && wanted->cards > 1)
+    if (device->slice && container->cards > 1)
         return REFUSAL_TOO_FEW_CARDS;
-    if (!device->slice && request->isolation != ISOLATION_SHARED && wanted->each.compute < FULL_COMPUTE)
+    if (!device->slice && request->isolation != ISOLATION_SHARED && container->each.compute < FULL_COMPUTE)
         return REFUSAL_ISOLATION;
     if (device->memory_mib < request->min_memory_mib)
         return REFUSAL_MIN_MEMORY;
-    if (device->memory_mib < wanted->each.memory_mib || device->compute < wanted->each.compute)
+    if (device->memory_mib < container->each.memory_mib || device->compute < container->each.compute)
         return REFUSAL_TOO_SMALL;
     return device->state == DEVICE_CLOSED ? REFUSAL_UNHEALTHY : REFUSAL_NONE;
 }
 
-static inline struct amount amount_on_device(const struct container_request *wanted, const struct device *device)
+static inline struct amount amount_on_device(const struct container_request *container, const struct device *device)
 {
-    struct amount amount = wanted->each;
+    struct amount amount = container->each;
     if (!amount.memory_mib)
         amount.memory_mib = device->slice ? device->memory_mib : amount_mib_on(amount, device->memory_mib);
     return amount;
@@ -45,12 +45,12 @@ static inline bool has_room(const struct device *device, struct amount amount)
     return (device->free_compute >= MAX(amount.compute, 1)) & (device->free_mib >= amount.memory_mib);
 }
 
-static inline bool serves(const struct request *request, const struct container_request *wanted,
+static inline bool serves(const struct request *request, const struct container_request *container,
                           const struct device *device)
 {
-    return has_room(device, wanted->each) && has_room(device, amount_on_device(wanted, device)) &&
-           !(wanted->each.compute == FULL_COMPUTE && device->state != DEVICE_EMPTY) &&
-           !device_refusal(request, wanted, device);
+    return has_room(device, container->each) && has_room(device, amount_on_device(container, device)) &&
+           !(container->each.compute == FULL_COMPUTE && device->state != DEVICE_EMPTY) &&
+           !device_refusal(request, container, device);
 }
 
 /* Keeps the list sorted by cost, earlier devices first among equals, and no longer than `most`. */
@@ -66,7 +66,7 @@ static inline void insert_sorted(struct candidate *list, size_t *count, size_t m
 }
 
 static __attribute__((noinline)) void prefer_linked(const struct node *node, struct candidate *list, size_t count,
-                                                    size_t wanted)
+                                                    size_t cards)
 {
     uint8_t devices[MAX_CARDS];
     struct candidate by_device[MAX_DEVICES];
@@ -74,43 +74,43 @@ static __attribute__((noinline)) void prefer_linked(const struct node *node, str
         devices[i] = list[i].device;
         by_device[devices[i]] = list[i];
     }
-    links_choose(node, devices, count, wanted);
+    links_choose(node, devices, count, cards);
     for (size_t i = 0; i < count; i++)
         list[i] = by_device[devices[i]];
 }
 
 static bool place_one_container(const struct query *query, const struct node *node, struct placement *out)
 {
-    const struct container_request *wanted = &query->request->containers[0];
+    const struct container_request *container = &query->request->containers[0];
     /* Most devices lack the room. They are weeded out with no branch to mispredict. */
     uint8_t roomy[MAX_DEVICES];
     size_t roomy_count = 0, count = 0;
     for (size_t i = 0; i < node->device_count; i++) {
         roomy[roomy_count] = i;
-        roomy_count += has_room(&node->devices[i], wanted->each);
+        roomy_count += has_room(&node->devices[i], container->each);
     }
-    if (roomy_count < wanted->cards)
+    if (roomy_count < container->cards)
         return false;
     struct candidate best[MAX_CARDS];
-    size_t most = node->linked && wanted->cards > 1 ? MAX_CARDS : wanted->cards;
+    size_t most = node->linked && container->cards > 1 ? MAX_CARDS : container->cards;
     for (size_t i = 0; i < roomy_count; i++) {
         const struct device *device = &node->devices[roomy[i]];
-        if (!serves(query->request, wanted, device))
+        if (!serves(query->request, container, device))
             continue;
-        struct amount amount = amount_on_device(wanted, device);
-        float cost = roomy_count > wanted->cards ? query->policy->device_cost(query, node, device, amount) : 0;
+        struct amount amount = amount_on_device(container, device);
+        float cost = roomy_count > container->cards ? query->policy->device_cost(query, node, device, amount) : 0;
         insert_sorted(best, &count, most, (struct candidate){cost, amount, roomy[i]});
     }
-    if (count > wanted->cards) {
-        prefer_linked(node, best, count, wanted->cards);
-        count = wanted->cards;
+    if (count > container->cards) {
+        prefer_linked(node, best, count, container->cards);
+        count = container->cards;
     }
     for (size_t i = 0; i < count; i++) {
         out->container_shares[i] = (struct share){.amount = best[i].amount, .device = best[i].device};
         out->shares[i] = (struct share){.amount = best[i].amount, .device = best[i].device};
     }
     out->container_share_count = out->share_count = count;
-    return count == wanted->cards;
+    return count == container->cards;
 }
 
 struct search {
@@ -123,20 +123,20 @@ struct search {
 };
 
 /* The devices that can take this container beside the pod's earlier ones, best first. */
-static size_t list_candidates(const struct search *search, uint8_t container, struct candidate *list)
+static size_t list_candidates(const struct search *search, uint8_t index, struct candidate *list)
 {
     const struct query *query = search->query;
-    const struct container_request *wanted = &query->request->containers[container];
+    const struct container_request *container = &query->request->containers[index];
     struct share *container_shares = search->placement->container_shares;
     size_t placed = search->placement->container_share_count, count = 0;
     for (size_t i = 0; i < search->node->device_count; i++) {
         const struct device *device = &search->node->devices[i];
-        if (!serves(query->request, wanted, device))
+        if (!serves(query->request, container, device))
             continue;
-        struct amount amount = amount_on_device(wanted, device), with = amount;
+        struct amount amount = amount_on_device(container, device), with = amount;
         float cost_before = 0;
         if (search->touched[i]) {
-            container_shares[placed] = (struct share){amount, i, container};
+            container_shares[placed] = (struct share){amount, i, index};
             with = shares_peak(query->request, container_shares, placed + 1, i, device->memory_mib);
             if (!has_room(device, with))
                 continue;
@@ -149,6 +149,7 @@ static size_t list_candidates(const struct search *search, uint8_t container, st
     return count;
 }
 
+/* Whether trying `b` after `a` has failed would only repeat the same search. */
 static bool interchangeable(const struct search *search, uint8_t a, uint8_t b)
 {
     struct device first = search->node->devices[a], second = search->node->devices[b];
@@ -193,12 +194,12 @@ static bool place_from(struct search *search, size_t position)
     return choose_cards(search, position, list, count, request->containers[search->order[position]].cards);
 }
 
-static size_t count_serving(const struct request *request, const struct container_request *wanted,
+static size_t count_serving(const struct request *request, const struct container_request *container,
                             const struct node *node)
 {
     size_t count = 0;
     for (size_t i = 0; i < node->device_count; i++)
-        count += serves(request, wanted, &node->devices[i]);
+        count += serves(request, container, &node->devices[i]);
     return count;
 }
 
@@ -207,11 +208,11 @@ static bool totals_fit(const struct request *request, const struct node *node)
 {
     struct peak memory = {0}, compute = {0};
     for (size_t i = 0; i < request->container_count; i++) {
-        const struct container_request *wanted = &request->containers[i];
-        if (count_serving(request, wanted, node) < wanted->cards)
+        const struct container_request *container = &request->containers[i];
+        if (count_serving(request, container, node) < container->cards)
             return false;
-        peak_add(&memory, wanted->phase, wanted->each.memory_mib * wanted->cards);
-        peak_add(&compute, wanted->phase, wanted->each.compute * wanted->cards);
+        peak_add(&memory, container->phase, container->each.memory_mib * container->cards);
+        peak_add(&compute, container->phase, container->each.compute * container->cards);
     }
     for (size_t i = 0; i < node->device_count; i++) {
         memory.most -= node->devices[i].free_compute ? node->devices[i].free_mib : 0;
@@ -247,7 +248,7 @@ static bool place_containers(const struct query *query, const struct node *node,
 }
 
 /* Whether the request may use this pool, however much room it has. */
-static enum refusal seat_refusal(const struct request *request, const struct seat_request *wanted,
+static enum refusal seat_refusal(const struct request *request, const struct seat_request *seat_request,
                                  const struct pool *pool)
 {
     if (!model_set_covers(&request->models, &pool->models))
@@ -256,22 +257,22 @@ static enum refusal seat_refusal(const struct request *request, const struct sea
         return REFUSAL_ISOLATION;
     if (pool->offered_mib < request->min_memory_mib)
         return REFUSAL_MIN_MEMORY;
-    return wanted->most_in_one_container > 1 && !pool->several_replicas ? REFUSAL_ONE_REPLICA : REFUSAL_NONE;
+    return seat_request->most_in_one_container > 1 && !pool->several_replicas ? REFUSAL_ONE_REPLICA : REFUSAL_NONE;
 }
 
-static enum refusal pool_refusal(const struct request *request, const struct seat_request *wanted,
+static enum refusal pool_refusal(const struct request *request, const struct seat_request *seat_request,
                                  const struct node *node)
 {
-    const struct pool *pool = node_pool(node, wanted->resource_key);
+    const struct pool *pool = node_pool(node, seat_request->resource_key);
     if (!pool)
         return node->own_closed == REFUSAL_MIG_CHANGING ? REFUSAL_MIG_CHANGING : REFUSAL_NOT_OFFERED;
     enum refusal refusal =
-        node_pool_closed(node, pool) ? node_pool_closed(node, pool) : seat_refusal(request, wanted, pool);
+        node_pool_closed(node, pool) ? node_pool_closed(node, pool) : seat_refusal(request, seat_request, pool);
     if (refusal)
         return refusal;
-    if (wanted->seats > pool->allocatable)
+    if (seat_request->seats > pool->allocatable)
         return REFUSAL_NOT_OFFERED;
-    return wanted->seats > pool_free(node, pool) ? REFUSAL_GPU_FULL : REFUSAL_NONE;
+    return seat_request->seats > pool_free(node, pool) ? REFUSAL_GPU_FULL : REFUSAL_NONE;
 }
 
 bool fit_kind(const struct request *request, const struct kind *kind, struct amount *amount)
@@ -328,7 +329,8 @@ bool placement_needs_holder(const struct placement *placement, const struct node
     return false;
 }
 
-/* A card that is not borrowed yet needs one more holder. So does an idle one, which was counted as a spare. */
+/* How many holders the node would lack after this placement. Each card that no pod shares or waits for adds one: it
+ * either needs a new holder, or uses up an idle one that was counted as spare. */
 static int64_t holders_missing_after(const struct placement *placement, const struct node *node)
 {
     int64_t holders = node->missing_holders;
@@ -348,7 +350,8 @@ static inline bool can_get_holders(const struct request *request, const struct n
     int64_t holders = holders_missing_after(placement, node);
     if (holders <= 0)
         return true;
-    /* Pods that wait for a card which the node cannot lend must not keep each other waiting there by sharing it. */
+    /* While the node cannot get the holders, refuse any card that has none yet, even if another pod already waits for
+     * it. Otherwise such pods would keep each other waiting there. */
     const struct pool *pool = &node->pools[node->lending_pool];
     int64_t free_seats = pool->allocatable - pool->used + MAX(node->missing_holders, 0);
     if ((node->lending_paused || holders > free_seats) && placement_needs_holder(placement, node))
@@ -376,22 +379,22 @@ bool fit_place(const struct query *query, const struct node *node, struct placem
 }
 
 /* Whether an empty node would have enough devices for the container. If none suits, the nearest miss says why. */
-static struct verdict explain_unsuited(const struct request *request, const struct container_request *wanted,
+static struct verdict explain_unsuited(const struct request *request, const struct container_request *container,
                                        const struct node *node)
 {
     static const enum refusal nearest_first[] = {REFUSAL_UNHEALTHY, REFUSAL_TOO_SMALL,     REFUSAL_MIN_MEMORY,
                                                  REFUSAL_ISOLATION, REFUSAL_TOO_FEW_CARDS, REFUSAL_MODEL};
     uint8_t counts[REFUSAL_COUNT] = {0};
     for (size_t i = 0; i < node->device_count; i++)
-        counts[device_refusal(request, wanted, &node->devices[i])]++;
-    if (counts[REFUSAL_NONE] >= wanted->cards)
+        counts[device_refusal(request, container, &node->devices[i])]++;
+    if (counts[REFUSAL_NONE] >= container->cards)
         return (struct verdict){REFUSAL_NONE, 0, 0};
     for (size_t i = 0; !counts[REFUSAL_NONE] && i < ARRAY_LEN(nearest_first); i++)
         if (counts[nearest_first[i]])
-            return (struct verdict){nearest_first[i], wanted->cards, 0};
+            return (struct verdict){nearest_first[i], container->cards, 0};
     if (!node->device_count)
         return (struct verdict){REFUSAL_BAD_INVENTORY, 0, 0};
-    return (struct verdict){REFUSAL_TOO_FEW_CARDS, wanted->cards, counts[REFUSAL_NONE]};
+    return (struct verdict){REFUSAL_TOO_FEW_CARDS, container->cards, counts[REFUSAL_NONE]};
 }
 
 static bool exceeds_host(const struct request *request, const struct inventory *inventory)
@@ -409,10 +412,11 @@ struct verdict fit_explain(const struct query *query, const struct node *node)
     if (node->inventory && verdict.refusal <= REFUSAL_HOST_FULL && exceeds_host(request, node->inventory))
         verdict.refusal = REFUSAL_HOST_TOO_SMALL;
     for (size_t i = 0; !verdict.refusal && i < request->container_count; i++) {
-        const struct container_request *wanted = &request->containers[i];
-        size_t serving = count_serving(request, wanted, node);
-        if (serving < wanted->cards)
-            verdict = (struct verdict){serving ? REFUSAL_TOO_FEW_FREE_CARDS : REFUSAL_GPU_FULL, wanted->cards, serving};
+        const struct container_request *container = &request->containers[i];
+        size_t serving = count_serving(request, container, node);
+        if (serving < container->cards)
+            verdict =
+                (struct verdict){serving ? REFUSAL_TOO_FEW_FREE_CARDS : REFUSAL_GPU_FULL, container->cards, serving};
     }
     struct placement placement;
     if (!verdict.refusal)

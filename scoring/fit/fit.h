@@ -15,7 +15,8 @@ bool fit_place(const struct query *query, const struct node *node, struct placem
 /* Whether it takes a card that is yet to be borrowed. */
 bool placement_needs_holder(const struct placement *placement, const struct node *node);
 
-/* Whether the request's first ask may use this kind of device. If it is one of gpupack's own, sets what it takes. */
+/* Whether the first container request, or else the first seat request, may use this kind of device. For a container,
+ * it sets the amount that would be taken. */
 bool fit_kind(const struct request *request, const struct kind *kind, struct amount *amount);
 
 struct verdict {

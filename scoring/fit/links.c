@@ -18,7 +18,7 @@ static void move_up(uint8_t *devices, size_t from, size_t to)
 }
 
 /* Grows a set from each device in turn, by the device that is best linked to it so far. */
-void links_choose(const struct node *node, uint8_t *devices, size_t count, size_t wanted)
+void links_choose(const struct node *node, uint8_t *devices, size_t count, size_t cards)
 {
     uint8_t given[MAX_DEVICES], trial[MAX_DEVICES];
     memcpy(given, devices, count);
@@ -27,7 +27,7 @@ void links_choose(const struct node *node, uint8_t *devices, size_t count, size_
         memcpy(trial, given, count);
         move_up(trial, seed, 0);
         int total = 0;
-        for (size_t size = 1; size < wanted && size < count; size++) {
+        for (size_t size = 1; size < cards && size < count; size++) {
             size_t next = size;
             int most = -1;
             for (size_t i = size; i < count; i++) {

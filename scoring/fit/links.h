@@ -2,5 +2,5 @@
 #pragma once
 #include "scoring/model/node.h"
 
-/* Moves the best-linked `wanted` of the devices to the front. They come in order of preference, which settles ties. */
-void links_choose(const struct node *node, uint8_t *devices, size_t count, size_t wanted);
+/* Moves the best-linked devices to the front, `cards` of them. They come in order of preference, which settles ties. */
+void links_choose(const struct node *node, uint8_t *devices, size_t count, size_t cards);

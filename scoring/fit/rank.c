@@ -16,7 +16,8 @@ struct cached_cost {
     float cost;
 };
 
-/* A tag mixes the node's fingerprint with all else that the result depends on, so a stale one just stops matching. */
+/* The cost of a request on any node with one fingerprint, so that equal nodes are scored once. A tag is the node's
+ * fingerprint plus a salt, which hashes all else that the result depends on, so a stale entry just stops matching. */
 struct twin {
     uint64_t tag;
     float cost;
@@ -176,13 +177,14 @@ void ranker_costs(struct ranker *ranker, const struct cluster *cluster, const st
     pass.salt = pass.policy_salt ^ request_key;
     pass.costs = column_for(ranker, request_key, pass.salt, cluster->node_count)->costs;
     ranker->digests = cover(ranker->digests, &ranker->digest_count, cluster->node_count, sizeof *ranker->digests);
-    /* The column has gone cold since its shape was last seen, and one sweep is cheaper than many scattered misses. */
+    /* The column has probably left the CPU's cache since this request was last seen, and one sweep is cheaper than many
+     * scattered misses. */
     for (size_t i = 0; count > cluster->node_count / 4 && i < cluster->node_count; i += 64 / sizeof *pass.costs)
         __builtin_prefetch(&pass.costs[i], 0, 2);
     for (size_t first = 0; first < count; first += BATCH_NODES)
         rank_batch(&pass, nodes + first, MIN(count - first, BATCH_NODES), costs + first);
 
-    /* Fingerprints leave tenants out, so the cache knows only the costs for a pod with no siblings. */
+    /* Fingerprints ignore whose pods a node has, so the cached cost is wrong where a pod of the same owner runs. */
     for (size_t i = 0; query->owner_key && i < count; i++)
         if (nodes[i] != NO_NODE && costs[i] != NO_FIT && node_hosts(&cluster->nodes[nodes[i]], query->owner_key))
             costs[i] = rank_node(query, &cluster->nodes[nodes[i]]);

@@ -63,10 +63,15 @@ static bool is_reclaimed(const struct node *node, const struct device *device)
     return device->loan & node->reclaimable && !(device->loan & (LOAN_HOPED | LOAN_SHARED));
 }
 
-/* Every seat of the pool is free, or held by a plugin pod or holder, or spoken for by a card that pods are waiting to
- * borrow. Holders that are starting or idle will serve such cards, so only the rest add to the seats in use:
- *     used = seats held + max(cards wanted - spare holders, 0)
- * Each seat that is left, and each starting holder that no pod waits for, is one more empty card to offer. */
+/* Each card of a lending node is one seat of the plugin's pool, which either a plugin pod or a holder can take. This
+ * counts the seats that are left and makes only that many devices look empty, so that fitting cannot promise a card
+ * twice. A card is wanted if pods have room on it but no holder has it yet. A spare holder, which is starting or has no
+ * sharer, will serve one wanted card, and each of the others needs a new holder:
+ *     missing holders = cards wanted - spare holders
+ *     seats used      = seats of plugin pods and holders + max(missing holders, 0)
+ *     empty devices   = free seats + starting holders that no wanted card needs
+ * Say that of 8 cards, plugin pods have 3, one is shared, one holder is starting, and 2 are wanted. One holder is
+ * missing, 5 + 1 seats are used, and 2 devices look empty. In a trial, a reclaimed card gives its seat back. */
 void loans_balance(struct node *node)
 {
     struct pool *pool = &node->pools[node->lending_pool];
@@ -80,13 +85,13 @@ void loans_balance(struct node *node)
     node->missing_holders = count.wanted - node->coming_holders - (node->reclaimable & LOAN_OPEN ? 0 : count.idle);
     pool->used = MIN(node->lender_seats + MAX(node->missing_holders, 0) - reclaimed, INT32_MAX);
 
-    int64_t offers = node->lending_paused ? 0 : pool_free(node, pool) + MAX(node->coming_holders - count.wanted, 0);
+    int64_t empty_left = node->lending_paused ? 0 : pool_free(node, pool) + MAX(node->coming_holders - count.wanted, 0);
     /* Cards that the plugin has not given out come first, only so that a waiting pod is shown in a likely place. */
     for (int taken = 0; taken <= 1; taken++) {
         for (struct device *device = node->devices; device < node->devices + node->device_count; device++) {
             if (unit_is_taken(node->inventory, device->unit) != taken || device->state == DEVICE_CLOSED)
                 continue;
-            if ((!device->loan || is_reclaimed(node, device)) && offers-- > 0)
+            if ((!device->loan || is_reclaimed(node, device)) && empty_left-- > 0)
                 device_empty(device);
             else if (!device->loan || device->loan & LOAN_CLOSING)
                 device_shut(device, DEVICE_WITHHELD);

@@ -4,12 +4,14 @@
 #pragma once
 #include "scoring/model/node.h"
 
-/* A holder's request. The kubelet first evicts pods that use more than they asked for, so it is well above its use. */
+/* The memory that a holder requests. The kubelet first evicts pods that use more than they request, so this is well
+ * above its use. */
 enum {
     HOLDER_MEMORY_MIB = 16
 };
 
-/* Whether pods share the card although no holder keeps the plugin from giving it out. It gives out no bad card. */
+/* Whether pods share the card although no holder keeps the plugin from giving it to another pod. An unhealthy card is
+ * safe, since the plugin does not give it out. */
 static inline bool loans_is_lost(const struct device *device)
 {
     return (device->loan & (LOAN_SHARED | LOAN_OPEN | LOAN_CLOSING)) == LOAN_SHARED && device->state != DEVICE_CLOSED;
@@ -21,7 +23,7 @@ int loans_pool(const struct inventory *inventory);
 void loans_add_holder(struct node *node, const struct booking *holder);
 /* Works out how many seats are spoken for, and so which devices can still be offered. Call after each booking. */
 void loans_balance(struct node *node);
-/* Leaves only the cards that are open now. */
+/* Withholds every card but those that have a holder and take sharers now. */
 void loans_keep_open_only(struct node *node);
 
 /* The device that the agent says a holder was given, or NULL. */

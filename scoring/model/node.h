@@ -12,7 +12,7 @@ enum device_state {
 /* What is known of a device on a node that lends cards (see loans.h). */
 enum loan_flag {
     LOAN_OPEN = 1,    /* a holder has it */
-    LOAN_CLOSING = 2, /* one that is about to go */
+    LOAN_CLOSING = 2, /* a holder that is about to go has it */
     LOAN_HOPED = 4,   /* room is held on it for a pod that is not bound */
     LOAN_SHARED = 8,  /* a pod is bound to it, or may be */
 };
@@ -45,7 +45,8 @@ struct pool {
     uint8_t spare[2]; /* in place of padding, since pools are compared as bytes */
 };
 
-/* Devices or pools that serve the same requests alike: an empty device, or a pool of no size. */
+/* A class of devices or pools that serve the same requests, such as every whole L4. It is stored as an example: an
+ * empty device, or a pool of no size. The pack policy learns and prices room by kind. */
 struct kind {
     struct device device;
     struct pool pool; /* used if its resource_key is set */
@@ -93,7 +94,7 @@ static inline bool booking_has_device(const struct booking *booking)
     return booking->item_count || booking->extra_count;
 }
 
-/* A pod of some owner on the node, or on one of its cards. */
+/* A pod, known only by its owner, on the node or on one of its cards. Spreading keeps pods of one owner apart. */
 enum {
     TENANT_OF_NODE = -1
 };
@@ -117,12 +118,12 @@ struct node {
     /* For a node that lends. */
     bool lending_paused;
     uint8_t lending_faults; /* how often in a row it has failed to lend a card */
-    uint8_t reclaimable;    /* in a trial: a holder with one of these loan flags and no sharers counts as gone */
+    uint8_t reclaimable;    /* in a trial: a card with one of these loan flags and no sharer counts as returned */
     uint8_t lending_pool;
-    int32_t coming_holders;  /* whose card is not known yet */
+    int32_t coming_holders;  /* that are starting, so that their card is not known yet */
     int32_t missing_holders; /* that held pods still need; below zero if there are some to spare */
     int32_t free_pod_slots;
-    int64_t lender_seats; /* that pods hold in that pool, holders too */
+    int64_t lender_seats; /* taken from the lending pool, by plugin pods and holders */
 
     int64_t *free_extras; /* in the inventory's order; never negative */
     size_t tenant_count;
@@ -176,7 +177,7 @@ static inline enum refusal node_pool_closed(const struct node *node, const struc
     return node->has_own_pods ? REFUSAL_PLUGIN_CONFLICT : REFUSAL_NONE;
 }
 
-/* Such a pool's free seats are also among the node's devices. */
+/* Whether cards are borrowed from this pool. Its free seats then also show as empty devices, so count only one. */
 static inline bool node_lends_from(const struct node *node, const struct pool *pool)
 {
     return node->lends && pool == &node->pools[node->lending_pool];

@@ -7,5 +7,5 @@ int32_t overuse_used_mib(const struct inventory *inventory, uint64_t pod_key, in
 
 /* Only a share of a card can be exceeded: seats book no amount, and a slice or a whole card has no neighbours. */
 bool overuse_exceeds(const struct node *node, uint64_t pod_key, const struct booking_item *item);
-/* The first claim that the pod exceeds, or NULL. */
+/* The first item of its booking that the pod exceeds, or NULL. */
 const struct booking_item *overuse_find(const struct node *node, uint64_t pod_key, const struct booking *booking);

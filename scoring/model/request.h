@@ -83,7 +83,8 @@ struct share {
     uint8_t container; /* position in request.containers; unused for a whole pod */
 };
 
-/* Adds up amounts as Kubernetes does. Feed it containers in order, init containers first. */
+/* The most that a pod uses at once, as Kubernetes counts it: an init container runs beside only the sidecars before it,
+ * and all the others run together. Feed it containers in order, init containers first. */
 struct peak {
     int64_t running, most;
 };

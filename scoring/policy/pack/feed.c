@@ -43,7 +43,7 @@ static float distance(const struct point *a, const struct point *b)
     return sum;
 }
 
-/* Each class forms around the demand that the earlier ones describe worst. */
+/* Greedy clustering: each class forms around the point that, for its weight, is farthest from the earlier classes. */
 static void assign_classes(struct point *points, size_t count)
 {
     for (int class = 0; class < FEED_CLASSES && count; class ++) {

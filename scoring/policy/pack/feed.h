@@ -1,4 +1,5 @@
-/* scoring/policy/pack/feed.h: how much of a node's free GPU its free CPU and memory could feed. */
+/* scoring/policy/pack/feed.h: how much of a node's free GPU its free CPU and memory could feed. If pods bring 8 cores
+ * for each card, a node with 4 free cards and 16 free cores can feed only 2. */
 #pragma once
 #include "scoring/policy/pack/uses.h"
 

@@ -10,6 +10,7 @@ enum {
     NEWTON_STEPS = 3
 };
 
+/* One size of pod: the rows of memory and the compute that it takes, and its part of all arrivals. */
 struct item {
     int rows, compute;
     float size, chance;
@@ -31,7 +32,7 @@ static float rounding_loss(const struct uses *uses, float rows_per_mib)
     return loss;
 }
 
-/* Pods ask in percent or in round MiB. Rows follow whichever is commoner, so that exact fits are seen as exact. */
+/* Requests come in percent or round MiB. Rows follow whichever is commoner, so that exact fits are seen as exact. */
 static float choose_rows_per_mib(const struct device *card, const struct uses *uses)
 {
     float by_percent = (float)FULL_COMPUTE / card->memory_mib, by_mib = 1;
@@ -68,8 +69,8 @@ static int item_level(const struct item *item, float levels_per_row)
     return MIN(MAX((int)(item->rows * levels_per_row + FILL_SLACK), item->compute), FULL_COMPUTE);
 }
 
-/* Small pods ride free where the leftovers that only they could use far outrun their demand. Room kept for them
- * would then be room wasted, so filling it earns little. */
+/* If the cluster has far more small leftovers than there are pods to fit them, one more is of little use. So a pod
+ * counts for less the greater that surplus, and the policy does not keep room for it. */
 static void discount_surpluses(struct item *items, size_t count, const struct uses *uses, const float *leftovers,
                                float levels_per_row)
 {
@@ -92,8 +93,11 @@ static void discount_surpluses(struct item *items, size_t count, const struct us
     }
 }
 
-/* Solves b·v = Σ chance·max(0, size + v(what is left) − v) for one row. The right side is convex and piecewise linear
- * in v, so Newton's method climbs to the answer from below, and the row before is a close start. */
+/* Finds v, the part of a leftover that later pods can be expected to fill, for one row of free memory. Each arriving
+ * pod is taken only if that beats waiting, and `impatience` is the chance that no more arrive:
+ *     impatience·v = Σ over items: chance·max(0, size + v(what would be left) − v)
+ * The right side is convex and piecewise linear in v, so Newton's method climbs to the answer from below, and the row
+ * before is a close start. */
 VECTORISED static void solve_row(float (*values)[FILL_COLUMNS], int row, const struct item *items, size_t count,
                                  float impatience)
 {

@@ -7,7 +7,7 @@ enum {
     MAX_SHAPES = 1024
 };
 
-/* One container's ask, or one plugin resource, with its part of the pod's CPU and memory. */
+/* One container request or seat request, with its part of the pod's CPU and memory. */
 struct shape {
     struct request request;
     uint64_t key;

@@ -33,7 +33,7 @@ static inline bool leaves_it_to_best_fit(const struct query *query)
     return !((const struct pack *)query->policy)->experienced && !query->request->seat_request_count;
 }
 
-/* Prefers the tightest card, which lets the others drain. Without care it only breaks ties. */
+/* Prefers the tightest card, which lets the others drain. While prices->care is 0, it only breaks ties. */
 static inline float tightness_cost(const struct prices *prices, const struct device *after)
 {
     float left = device_level(&prices->kinds[after->kind], after) * (1.0F / FULL_COMPUTE);
@@ -86,18 +86,19 @@ static float node_cost(const struct query *query, const struct node *node, const
         cost += tightness_cost(prices, &left);
     }
     for (size_t i = 0; i < request->seat_request_count; i++) {
-        const struct seat_request *wanted = &request->seat_requests[i];
-        const struct pool *pool = node_pool(node, wanted->resource_key);
-        for (int at = 0, seats = wanted->seats; node_lends_from(node, pool) && at < node->device_count && seats; at++) {
+        const struct seat_request *seat_request = &request->seat_requests[i];
+        const struct pool *pool = node_pool(node, seat_request->resource_key);
+        for (int at = 0, seats = seat_request->seats; node_lends_from(node, pool) && at < node->device_count && seats;
+             at++) {
             if (!node->devices[at].loan && node->devices[at].state == DEVICE_EMPTY) {
                 room_add_device(&after, prices, &node->devices[at], -1);
                 seats--;
             }
         }
         if (!node_lends_from(node, pool))
-            room_add_seats(&after, prices, pool, -wanted->seats);
+            room_add_seats(&after, prices, pool, -seat_request->seats);
         /* A container that asks for several GPUs can seldom use several parts of one, so those come last. */
-        if (wanted->most_in_one_container > 1 && seat_cards(pool) < 1)
+        if (seat_request->most_in_one_container > 1 && seat_cards(pool) < 1)
             cost += PARTS_FOR_GPUS_COST;
     }
     return cost + before.value - room_value(prices, node_kind(prices, node), &after);
@@ -133,6 +134,7 @@ static size_t learn_kind(struct pack *pack, const struct catalog *catalog, size_
     return sizes + uses.count / 8;
 }
 
+/* Sets the prices from the room that is free now, and when to do so again. Returns the free cards. */
 static float survey(struct pack *pack, const struct cluster *cluster, bool force)
 {
     struct survey survey = {.turnover = 2 * pack->departing, .force = force};

@@ -18,8 +18,8 @@ static float usual_card_mib(const struct catalog *catalog)
     return count > 0 ? sum / count : 1;
 }
 
-/* What a shape asks of each of gpupack's own devices, wherever it lands. */
-static float asked_cards(const struct shape *shape, float card_mib)
+/* What a shape requests of each of gpupack's own devices, wherever it lands. */
+static float requested_cards(const struct shape *shape, float card_mib)
 {
     struct amount each = shape->request.containers[0].each;
     return MAX(each.memory_mib / card_mib, (float)each.compute / FULL_COMPUTE);
@@ -27,18 +27,20 @@ static float asked_cards(const struct shape *shape, float card_mib)
 
 float worth_of(const struct kind *kind, const struct uses *uses, const struct catalog *catalog)
 {
-    float card_mib = usual_card_mib(catalog), asked = 0, taken = 0;
+    float card_mib = usual_card_mib(catalog), requested = 0, taken = 0;
     for (size_t i = 0; i < uses->count && !kind->pool.resource_key; i++) {
         const struct use *use = &uses->each[i];
         float devices = use->shape->weight * shape_devices(use->shape);
-        asked += devices * asked_cards(use->shape, card_mib);
+        requested += devices * requested_cards(use->shape, card_mib);
         taken += devices * use->size;
     }
     float mib = kind->pool.resource_key ? kind->pool.offered_mib : kind->device.memory_mib;
-    return (taken > 0 ? asked / taken : 1) + SIZE_PREFERENCE * log2f(1 + mib / 1024);
+    return (taken > 0 ? requested / taken : 1) + SIZE_PREFERENCE * log2f(1 + mib / 1024);
 }
 
-/* The free room of one kind, and the pressure on it: a shape's demand over the share of all room that can serve it. */
+/* The free room of one kind, and the pressure on it: a shape's part of the demand over the part of all room that can
+ * serve it. A shape that is 10% of the demand and fits 5% of the room puts a pressure of 2 on that room. A block is
+ * room for one multi-device pod. */
 struct market {
     float supply[LEVELS];   /* at each level or above */
     float pressure[LEVELS]; /* from the shapes that need just that level */
@@ -108,7 +110,7 @@ static void add_demand(struct economy *economy, const struct shape *shape)
     size_t count = 0;
     int devices = shape_devices(shape);
     bool own = shape->request.container_count, oversize = false;
-    float supply = 1, block_supply = 1, cards = own ? asked_cards(shape, economy->card_mib) : 1;
+    float supply = 1, block_supply = 1, cards = own ? requested_cards(shape, economy->card_mib) : 1;
     for (size_t i = 1; i <= economy->catalog->last_kind; i++) {
         const struct kind *kind = &economy->catalog->kinds[i];
         const struct valuation *valuation = &economy->prices->kinds[i];

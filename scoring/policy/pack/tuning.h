@@ -14,7 +14,7 @@
 #define HORIZON_CARDS 2.0F        /* adds to it as the cluster's free cards run out */
 #define GUESS_CURVE 0.2F          /* how far below its size best fit's guess puts a small leftover */
 #define SURPLUS_DISCOUNT 0.5F     /* times the square of leftovers over the demand that fits them */
-#define SURPLUS_LEAST_CARDS 20.0F /* a few leftovers on a few cards are no glut */
+#define SURPLUS_LEAST_CARDS 20.0F /* a few leftovers on a few cards are no surplus */
 
 /* CPU and memory. */
 #define STARVED_PART 0.9F /* what counts of room that cannot feed even one pod of a class */

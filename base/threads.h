@@ -15,9 +15,9 @@ static inline void mutex_release(pthread_mutex_t **mutex)
     pthread_mutex_unlock(*mutex);
 }
 
-/* Holds the mutex to the end of the block. */
-#define LOCK_MUTEX(mutex)                                                                                              \
-    __attribute__((cleanup(mutex_release), unused)) pthread_mutex_t *held_mutex = mutex_take(mutex)
+/* LOCK_MUTEX holds the mutex to the end of the block. */
+#define HELD_MUTEX __attribute__((cleanup(mutex_release), unused)) pthread_mutex_t *
+#define LOCK_MUTEX(mutex) HELD_MUTEX held_mutex = mutex_take(mutex)
 
 /* Aborts on failure, as must() does. */
 static inline pthread_t thread_start(void *(*run)(void *), void *context)

@@ -63,7 +63,7 @@ static int run(struct service *service, const struct settings *settings, struct 
     service->stopping = true;
     leader_wake(service);
     /* The leader's thread goes first, since it needs the client to give up its lease. */
-    if (service->kube) {
+    if (count) {
         pthread_join(threads[0], NULL);
         kube_client_stop(service->kube);
     }

@@ -77,12 +77,18 @@ static void on_deleted(void *context, struct span object)
 
 static void *follow(struct collection *collection)
 {
-    struct kube_watcher watcher = {
-        collection->path, collection->field_selector, collection->page_size, collection, on_listing, on_listed,
-        on_changed,       .deleted = on_deleted};
+    struct kube_client *kube = collection->service->kube;
+    struct kube_watcher watcher = {.path = collection->path,
+                                   .field_selector = collection->field_selector,
+                                   .page_size = collection->page_size,
+                                   .context = collection,
+                                   .listing = on_listing,
+                                   .listed = on_listed,
+                                   .changed = on_changed,
+                                   .deleted = on_deleted};
     if (collection->synced)
         watcher.relist_fd = term_await_first_list(collection->service, collection->term_list);
-    kube_watch(collection->service->kube, &watcher);
+    kube_watch(kube, &watcher);
     return NULL;
 }
 

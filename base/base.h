@@ -44,3 +44,11 @@ static inline const char *after_prefix(const char *text, const char *prefix)
     size_t length = strlen(prefix);
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
+
+/* Both give NULL for nothing. */
+#define COPY_ARRAY(array, count)                                                                                       \
+    ((count) ? memcpy(new_array(count, sizeof *(array)), array, (count) * sizeof *(array)) : NULL)
+static inline char *copy_text(const char *text)
+{
+    return text ? must(strdup(text)) : NULL;
+}

@@ -4,7 +4,10 @@
 #include <stdlib.h>
 
 #include "api/node/node.h"
+#include "api/pod/record.h"
 #include "base/json/tree.h"
+#include "ledger/decide.h"
+#include "ledger/views.h"
 
 enum {
     CARDS = 8,
@@ -111,15 +114,21 @@ uint32_t fleet_place(struct fleet *fleet, const json_t *tree, struct decision *d
     struct error err;
     if (pod_decode(tree, POD_FROM_FILE, &pod, &err) < 0 || !pod.needs)
         abort();
-    return ledger_place(fleet->ledger, &pod, decision, annotations);
+    struct allocation *given = NULL;
+    uint32_t node = ledger_place(fleet->ledger, &pod, decision, annotations ? &given : NULL);
+    if (given)
+        *annotations = record_encode(given->needs, &given->node, &given->placement, "");
+    allocation_destroy(given);
+    return node;
 }
 
-static double share_booked(const struct fleet *fleet, const struct entry *entry)
+static double share_booked(const struct fleet *fleet, const char *uid)
 {
-    const struct node *node = &fleet->ledger->cluster.nodes[entry->node];
+    AUTO_POD_VIEW pod = ledger_view_pod(fleet->ledger, uid);
+    const struct node *node = &ledger_cluster(fleet->ledger)->nodes[pod.node];
     double cards = 0;
-    for (size_t i = 0; i < entry->booking.item_count; i++) {
-        const struct booking_item *item = &entry->booking.items[i];
+    for (size_t i = 0; i < pod.booking.item_count; i++) {
+        const struct booking_item *item = &pod.booking.items[i];
         cards += item->seats ? (double)item->seats / node->pools[0].replicas
                              : (double)item->amount.memory_mib / node->devices[0].memory_mib;
     }
@@ -137,9 +146,9 @@ static void save_pods(struct fleet *fleet, const json_t *records)
     for (size_t i = 0; i < fleet->running_count; i++) {
         size_t number = fleet->running[i];
         json_auto_t *pod = fleet_pod(fleet, number);
-        uint32_t node = ledger_find(fleet->ledger, fleet_pod_name(number).text)->node;
+        AUTO_POD_VIEW placed = ledger_view_pod(fleet->ledger, fleet_pod_name(number).text);
         json_object_set(tree_get(pod, "metadata"), "annotations", json_array_get(records, number));
-        json_object_set_new(tree_get(pod, "spec"), "nodeName", json_string(fleet_node_name(node).text));
+        json_object_set_new(tree_get(pod, "spec"), "nodeName", json_string(fleet_node_name(placed.node).text));
         save_object(fleet, pod);
     }
     buffer_add_text(&fleet->saved, "]}");
@@ -162,11 +171,11 @@ static void fill(struct fleet *fleet, json_t *records)
         if (misses)
             continue;
         *APPEND(fleet->running, fleet->running_count) = number;
-        full += share_booked(fleet, ledger_find(fleet->ledger, fleet_pod_name(number).text));
+        full += share_booked(fleet, fleet_pod_name(number).text);
     }
     while (full > 0.70) {
         struct label uid = fleet_pod_name(fleet_pick_leaver(fleet));
-        full -= share_booked(fleet, ledger_find(fleet->ledger, uid.text));
+        full -= share_booked(fleet, uid.text);
         ledger_pod_gone(fleet->ledger, uid.text);
     }
 }
@@ -175,7 +184,7 @@ struct fleet *fleet_create(size_t node_count, bool plugin, bool save, unsigned s
 {
     struct fleet *fleet = NEW(struct fleet);
     *fleet = (struct fleet){.node_count = node_count, .plugin = plugin, .random = {seed, seed >> 16, 1}};
-    fleet->ledger = ledger_create(policy_create(DEFAULT_POLICY), 5000);
+    fleet->ledger = ledger_create((struct ledger_settings){policy_create(DEFAULT_POLICY), .hold_ms = 5000});
     for (size_t i = 0; i < node_count; i++) {
         json_auto_t *node = fleet_node(fleet, i);
         ledger_node_seen(fleet->ledger, fleet_node_name(i).text, node_decode(node));

@@ -6,19 +6,19 @@
 #include "cli/commands.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "cli/verdict.h"
 #include "report/explain.h"
+#include "report/explanation.h"
 
 /* The ledger forgets such a pod. NULL if it has not finished. */
-static json_t *verdict_if_finished(const json_t *pod)
+static json_t *answer_if_finished(const json_t *pod)
 {
     const char *phase = tree_text(pod, "status", "phase");
     if (strcmp(phase, "Succeeded") != 0 && strcmp(phase, "Failed") != 0)
         return NULL;
-    json_t *verdict = verdict_of(NULL, NULL, NULL);
-    json_object_update_new(verdict, json_pack("{s:s, s:o}", "state", "finished", "why",
-                                              explain_text("its phase is %s, so it holds no GPU", phase)));
-    return verdict;
+    json_t *answer = explanation_tree((struct explanation){0});
+    json_object_update_new(answer, json_pack("{s:s, s:o}", "state", "finished", "why",
+                                             explain_text("its phase is %s, so it holds no GPU", phase)));
+    return answer;
 }
 
 static json_t *ask_file(const struct source *source, const char *namespace, const char *name)
@@ -28,17 +28,18 @@ static json_t *ask_file(const struct source *source, const char *namespace, cons
     json_array_foreach (source->pods, i, pod) {
         if (strcmp(tree_text(pod, "metadata", "name"), name) != 0 || strcmp(object_namespace(pod), namespace) != 0)
             continue;
-        json_t *finished = verdict_if_finished(pod);
+        json_t *finished = answer_if_finished(pod);
         if (finished)
             return finished;
         json_auto_t *admissible = pod_as_admitted(pod);
-        bool *admitted = verdict_admitted_nodes(source->ledger, source->nodes, admissible);
-        json_t *verdict = verdict_of(source->ledger, verdict_find_by_name(source->ledger, namespace, name), admitted);
-        verdict_add_message(verdict, pod);
+        bool *admitted = source_admitted_nodes(source, admissible);
+        json_t *answer =
+            explanation_tree(explanation_of(source->ledger, ledger_uid_of(source->ledger, namespace, name), admitted));
+        explanation_add_message(answer, pod);
         free(admitted);
-        return verdict;
+        return answer;
     }
-    return verdict_of(source->ledger, NULL, NULL);
+    return explanation_tree((struct explanation){0});
 }
 
 /* The user's own credentials read the pod, and its UID shows gpupack that they could. */
@@ -51,15 +52,15 @@ static json_t *ask_cluster(const struct source *source, const char *namespace, c
         error_format_context(err, "pod %s/%s (-n chooses the namespace)", namespace, name);
         return NULL;
     }
-    json_t *finished = verdict_if_finished(pod);
+    json_t *finished = answer_if_finished(pod);
     if (finished)
         return finished;
     AUTO_BUFFER path = {0};
     buffer_add_url_part(&path, "/explain?uid=", tree_text(pod, "metadata", "uid"));
-    json_t *verdict = source_get(source, path.data, err);
-    if (verdict)
-        verdict_add_message(verdict, pod);
-    return verdict;
+    json_t *answer = source_get(source, path.data, err);
+    if (answer)
+        explanation_add_message(answer, pod);
+    return answer;
 }
 
 static json_t *ask(const struct source *source, const char *namespace, const char *name, struct error *err)
@@ -75,32 +76,32 @@ static json_t *ask(const struct source *source, const char *namespace, const cha
 }
 
 /* kube-scheduler turned the pod down before it came to gpupack, which keeps no node labels or taints. */
-static void print_unasked(const json_t *verdict)
+static void print_unasked(const json_t *answer)
 {
-    terminal_line("%s/%s is pending, and kube-scheduler says: %s", tree_text(verdict, "namespace"),
-                  tree_text(verdict, "name"), tree_text(verdict, "schedulerMessage"));
+    terminal_line("%s/%s is pending, and kube-scheduler says: %s", tree_text(answer, "namespace"),
+                  tree_text(answer, "name"), tree_text(answer, "schedulerMessage"));
     terminal_line("%s", "");
     terminal_line("gpupack has not been asked about it. Leaving selectors and taints aside: %s",
-                  tree_text(verdict, "why"));
-    verdict_print_reasons(verdict);
+                  tree_text(answer, "why"));
+    terminal_reasons(answer);
 }
 
-static void print_verdict(const json_t *verdict)
+static void print_answer(const json_t *answer)
 {
-    if (json_is_false(tree_get(verdict, "asked")) && tree_get(verdict, "schedulerMessage")) {
-        print_unasked(verdict);
+    if (json_is_false(tree_get(answer, "asked")) && tree_get(answer, "schedulerMessage")) {
+        print_unasked(answer);
         return;
     }
-    const char *node = tree_text(verdict, "node"), *state = tree_text(verdict, "state");
-    terminal_line("%s/%s is %s%s%s: %s", tree_text(verdict, "namespace"), tree_text(verdict, "name"), state,
-                  *node ? " on " : "", node, tree_text(verdict, "why"));
+    const char *node = tree_text(answer, "node"), *state = tree_text(answer, "state");
+    terminal_line("%s/%s is %s%s%s: %s", tree_text(answer, "namespace"), tree_text(answer, "name"), state,
+                  *node ? " on " : "", node, tree_text(answer, "why"));
     size_t i;
     json_t *device;
-    json_array_foreach (tree_get(verdict, "devices"), i, device)
+    json_array_foreach (tree_get(answer, "devices"), i, device)
         terminal_line("  %s", tree_string_or_empty(device));
-    verdict_print_reasons(verdict);
-    const char *message = tree_text(verdict, "schedulerMessage");
-    if (!*message && !json_integer_value(tree_get(verdict, "fittingNodes")))
+    terminal_reasons(answer);
+    const char *message = tree_text(answer, "schedulerMessage");
+    if (!*message && !json_integer_value(tree_get(answer, "fittingNodes")))
         return;
     terminal_line("%s", "");
     if (*message)
@@ -129,16 +130,16 @@ int command_explain(int argc, char **argv)
         return terminal_fail(&err);
     if (!namespace)
     namespace = source.kube && kube_client_namespace(source.kube) ? kube_client_namespace(source.kube) : "default";
-    json_auto_t *verdict = ask(&source, namespace, name, &err);
-    if (!verdict)
+    json_auto_t *answer = ask(&source, namespace, name, &err);
+    if (!answer)
         return terminal_fail(&err);
-    if (!tree_get(verdict, "why")) {
+    if (!tree_get(answer, "why")) {
         error_format(&err, "gpupack knows of no unfinished pod \"%s\" in namespace \"%s\"; -n chooses the namespace",
                      name, namespace);
         return terminal_fail(&err);
     }
-    json_object_set_new(verdict, "namespace", explain_text("%s", namespace));
-    json_object_set_new(verdict, "name", explain_text("%s", name));
-    (source.json ? terminal_json : print_verdict)(verdict);
+    json_object_set_new(answer, "namespace", explain_text("%s", namespace));
+    json_object_set_new(answer, "name", explain_text("%s", name));
+    (source.json ? terminal_json : print_answer)(answer);
     return terminal_finish(EXIT_SUCCESS);
 }

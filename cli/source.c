@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/kube/selectors.h"
 #include "base/json/tree.h"
 #include "base/log.h"
 #include "extender/cluster_file.h"
@@ -20,7 +21,7 @@ enum {
 int source_open_file(struct source *source, struct policy *policy, struct error *err)
 {
     log_set_level("error"); /* the report says what is wrong with a node or pod */
-    source->ledger = ledger_create(policy, 0);
+    source->ledger = ledger_create((struct ledger_settings){.policy = policy});
     source->nodes = json_array();
     source->pods = json_array();
     return cluster_file_load_keeping(source->ledger, source->file, source->nodes, source->pods, err);
@@ -187,4 +188,18 @@ json_t *source_get(const struct source *source, const char *path, struct error *
 {
     return source->kube ? get_from_cluster(source, path, err)
                         : get_from_server(source->server ? source->server : DEFAULT_SERVER, path, err);
+}
+
+bool *source_admitted_nodes(const struct source *source, const json_t *pod)
+{
+    const struct cluster *cluster = ledger_cluster(source->ledger);
+    bool *admitted = new_array(cluster->node_count, sizeof *admitted);
+    for (size_t i = 0; i < json_array_size(source->nodes); i++) {
+        const json_t *object = json_array_get(source->nodes, i);
+        const char *name = tree_text(object, "metadata", "name"), *pinned = tree_text(pod, "spec", "nodeName");
+        uint32_t node = cluster_find(cluster, key_of(name));
+        admitted[node] = cluster->nodes[node].inventory->ready && (!*pinned || strcmp(pinned, name) == 0) &&
+                         node_admits(object, pod);
+    }
+    return admitted;
 }

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/options.h"
 #include "ledger/ledger.h"
+#include "ledger/views.h"
 
 #define DEFAULT_SERVER "http://127.0.0.1:8888"
 
@@ -30,6 +31,8 @@ int source_open_file(struct source *source, struct policy *policy, struct error 
 void source_close(struct source *source);
 #define AUTO_SOURCE __attribute__((cleanup(source_close))) struct source
 
+/* For a file: whether the pod's selectors and tolerations allow each of the ledger's nodes. The caller frees them. */
+bool *source_admitted_nodes(const struct source *source, const json_t *pod);
 /* For a server or a cluster: the reply to a GET of gpupack's `path`, which the caller owns; or NULL. */
 json_t *source_get(const struct source *source, const char *path, struct error *err);
 /* For a cluster: the same from the API server itself. */

@@ -5,8 +5,8 @@
 #include "cli/commands.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "extender/status/state_cache.h"
 #include "report/explain.h"
+#include "report/summary.h"
 
 static long long number(const json_t *object, const char *key)
 {
@@ -122,19 +122,40 @@ static void print_state(const json_t *state)
     print_warnings(tree_get(state, "nodes"));
 }
 
-/* What `serve --cluster` would answer. */
-static json_t *state_of_file(const struct source *source, struct error *err)
+static int by_name(const void *a, const void *b, void *context)
 {
-    struct service service = {.lock = PTHREAD_MUTEX_INITIALIZER, .ledger = source->ledger};
-    service.state_cache = state_cache_create(&service);
-    struct http_reply reply = {0};
-    int result = serve_state(&service, &(struct http_request){.may_see_pods = true}, &reply, err);
-    AUTO_BUFFER text = {0};
-    for (size_t i = 0; reply.pieces && i < reply.pieces->count; i++)
-        buffer_add(&text, reply.pieces->spans[i].iov_base, reply.pieces->spans[i].iov_len);
-    pieces_destroy(reply.pieces);
-    state_cache_destroy(service.state_cache);
-    return result < 0 ? NULL : span_parse((struct span){text.data, text.length}, err);
+    const struct node *nodes = context;
+    return strverscmp(nodes[*(const uint32_t *)a].name, nodes[*(const uint32_t *)b].name);
+}
+
+/* What `serve --cluster` would answer. */
+static json_t *state_of_file(const struct ledger *ledger)
+{
+    const struct cluster *cluster = ledger_cluster(ledger);
+    uint32_t *order = NULL;
+    size_t count = 0;
+    for (uint32_t i = 0; i < cluster->node_count; i++)
+        if (cluster->nodes[i].name)
+            *APPEND(order, count) = i;
+    qsort_r(must(order), count, sizeof *order, by_name, cluster->nodes);
+    struct model_table models = {0};
+    AUTO_SUMMARY summary = {&models, ledger_least_request(ledger), true,
+                            .pending_pods = (json_int_t)ledger_pending_count(ledger)};
+    struct node_figures *figures = new_array(count, sizeof *figures);
+    json_t *nodes = json_array();
+    for (size_t i = 0; i < count; i++) {
+        AUTO_NODE_VIEW view = node_view_of(ledger, order[i]);
+        json_array_append_new(nodes, state_node(&view, true, &models, &figures[i]));
+        summary_add(&summary, &figures[i]);
+    }
+    AUTO_POD_VIEWS pending = ledger_view_pending(ledger, NULL, MOST_PENDING);
+    json_t *state = json_pack("{s:o, s:n, s:o, s:o}", "nodes", nodes, "continue", "pending",
+                              state_pending(&pending, true), "summary", summary_tree(&summary, true));
+    for (size_t i = 0; i < count; i++)
+        node_figures_free(&figures[i]);
+    free(figures);
+    free(order);
+    return state;
 }
 
 int command_status(int argc, char **argv)
@@ -147,7 +168,7 @@ int command_status(int argc, char **argv)
     struct error err;
     if (source_open(&source, &err) < 0)
         return terminal_fail(&err);
-    json_auto_t *state = source.ledger ? state_of_file(&source, &err) : source_get(&source, "/state", &err);
+    json_auto_t *state = source.ledger ? state_of_file(source.ledger) : source_get(&source, "/state", &err);
     if (state && !tree_get(state, "summary"))
         error_format(&err, "the server's /state is not gpupack's");
     if (!tree_get(state, "summary"))

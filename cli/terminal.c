@@ -107,3 +107,13 @@ int terminal_finish(int status)
     error_format(&err, "cannot print: %s", strerror(errno));
     return terminal_fail(&err);
 }
+
+void terminal_reasons(const json_t *misses)
+{
+    json_t *rows = json_pack("[[ss]]", "NODES", "REASON"), *each;
+    size_t i;
+    json_array_foreach (tree_get(misses, "reasons"), i, each)
+        json_array_append_new(rows, json_pack("[os]", json_sprintf("%lld", json_integer_value(tree_get(each, "nodes"))),
+                                              tree_text(each, "reason")));
+    terminal_table(rows);
+}

@@ -4,14 +4,15 @@
 #include "api/node/node.h"
 #include "base/json/tree.h"
 #include "base/log.h"
+#include "ledger/views.h"
 
 static int load_node(struct ledger *ledger, const json_t *object, struct error *err)
 {
     const char *name = tree_text(object, "metadata", "name");
     if (!*name)
         return error_set(err, "metadata.name must be text");
-    uint32_t known = cluster_find(&ledger->cluster, key_of(name));
-    if (known != NO_NODE && ledger->cluster.nodes[known].inventory)
+    uint32_t known = cluster_find(ledger_cluster(ledger), key_of(name));
+    if (known != NO_NODE && ledger_cluster(ledger)->nodes[known].inventory)
         return error_set(err, "node \"%s\" is listed twice", name);
     struct inventory *inventory = node_decode(object);
     for (size_t i = 0; i < inventory->warning_count; i++)
@@ -25,7 +26,8 @@ static int load_pod(struct ledger *ledger, const json_t *object, struct error *e
     AUTO_POD pod = {0};
     if (pod_decode(object, POD_FROM_FILE, &pod, err) < 0)
         return -1;
-    if (ledger_find(ledger, pod.uid))
+    AUTO_POD_VIEW earlier = ledger_view_pod(ledger, pod.uid);
+    if (earlier.uid)
         return error_set(err, "pod \"%s\" has the same UID as an earlier one: %s", pod.name, pod.uid);
     if (*pod.problem.text && !pod.finished)
         log_warn("pod cannot be read", "namespace", pod.namespace, "pod", pod.name, "error", pod.problem.text);
@@ -58,8 +60,8 @@ int cluster_file_load_keeping(struct ledger *ledger, const char *path, json_t *n
 {
     if (objects_read(path, load_object, &(struct loader){ledger, nodes, pods}, err) < 0)
         return -1;
-    for (size_t i = 0; i < ledger->cluster.node_count; i++)
-        if (ledger->cluster.nodes[i].inventory)
+    for (size_t i = 0; i < ledger_cluster(ledger)->node_count; i++)
+        if (ledger_cluster(ledger)->nodes[i].inventory)
             return 0;
     return error_set(err, "%s: there is no Node in it; save one with: kubectl get nodes,pods -A -o json", path);
 }

@@ -6,6 +6,7 @@
 #include "api/pod/keys.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "ledger/waking.h"
 
 enum {
     EVENT_MS = 2000
@@ -40,8 +41,7 @@ int pod_touch(struct service *service, const struct pod_ref *ref, int64_t deadli
 static bool may_ignore_touch(struct service *service, const struct pod_ref *ref)
 {
     LOCK(service);
-    const struct entry *entry = ledger_find(service->ledger, ref->uid);
-    return entry && entry->in_proposal && entry->nomination == NOMINATION_NONE;
+    return waking_needs_nomination(service->ledger, ref->uid);
 }
 
 /* kube-scheduler ignores a new annotation on a pod that only its own plugins refused. It does try again when a

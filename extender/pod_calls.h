@@ -1,6 +1,7 @@
 /* extender/pod_calls.h: API calls about one pod. None may be made with the lock held. */
 #pragma once
 #include "extender/service.h"
+#include "ledger/binding.h"
 
 enum {
     BIND_MS = 4000, /* within kube-scheduler's default timeout of 5 s */

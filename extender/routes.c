@@ -27,9 +27,8 @@ static int serve_delete(struct service *service, const struct http_request *requ
         return error_set(err, "pods are deleted here only with --cluster; use kubectl");
     const char *uid = request->path + strlen(PODS_PATH);
     LOCK(service);
-    if (!ledger_find(service->ledger, uid))
+    if (!ledger_pod_gone(service->ledger, uid))
         return error_set(err, "no pod has this UID");
-    ledger_pod_gone(service->ledger, uid);
     error_reply("", &reply->body);
     return 0;
 }

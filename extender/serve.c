@@ -31,14 +31,18 @@ static void tune_process(void)
 
 static int open_cluster(struct service *service, const struct settings *settings, struct error *err)
 {
-    service->ledger->cluster.catalog.borrowing = settings->borrowing;
+    service->ledger = ledger_create((struct ledger_settings){
+        .policy = settings->policy,
+        .hold_ms = settings->hold_ms,
+        .no_borrowing = !settings->borrowing,
+        .plan_ahead = settings->cluster ? 0 : settings->plan_ahead,
+        .holder_namespace = settings->cluster ? NULL : settings->holders.namespace,
+    });
     if (settings->cluster) {
         service->nodes_synced = service->pods_synced = true;
         return cluster_file_load(service->ledger, settings->cluster, err);
     }
     service->holders = settings->holders;
-    service->ledger->holder_namespace = settings->holders.namespace;
-    service->ledger->plans.most = settings->plan_ahead;
     service->kube = kube_client_create(settings->kubeconfig, MAX_API_CALLS, err);
     return service->kube ? 0 : -1;
 }
@@ -82,7 +86,6 @@ int command_serve(int argc, char **argv)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .leadership = settings.leadership,
         .shortlist = settings.shortlist,
-        .ledger = ledger_create(settings.policy, settings.hold_ms),
         .device_prefix = settings.device_prefix,
         .cdi_annotations = settings.listeners.webhook.admission.cdi_annotations,
     };

@@ -15,21 +15,14 @@
 struct ready_scores {
     struct next_call next_call;
     uint64_t pod_key;
-    int64_t hold_deadline_ms; /* tells that the hold is still the one that filter made */
-    uint32_t node;
+    uint64_t hold; /* the number of the one that filter made */
     struct buffer reply;
 };
 
-struct overuse_round {
-    uint32_t node;
-    int64_t due_ms;
-};
-
 struct service {
-    pthread_mutex_t lock; /* guards the next four, and is never held across an API call */
+    pthread_mutex_t lock; /* guards the next three, and is never held across an API call */
     struct ledger *ledger;
     struct ready_scores ready_scores;
-    struct overuse_round overuse_round;
     struct fence fence;
     struct runner *runner;    /* NULL where steps are taken by hand */
     struct kube_client *kube; /* NULL when serving a file */

@@ -1,27 +1,56 @@
-/* Books a pod for its Binding, and keeps or frees the room by what becomes of that. */
+#include "ledger/binding.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/pod/record.h"
-#include "ledger/entry.h"
+#include "ledger/features.h"
+#include "ledger/holds.h"
+#include "ledger/news.h"
 #include "ledger/reservations.h"
-#include "report/reasons.h"
+#include "ledger/waking.h"
 #include "scoring/model/loans.h"
 #include "scoring/model/scratch.h"
 
-static void issue_ticket(struct ledger *ledger, struct entry *entry, struct ticket *ticket)
+/* A pod's latest Binding, until the cluster shows the pod bound. */
+struct attempt {
+    struct link link; /* among the uncertain, until it is taken to be looked into */
+    struct ticket ticket;
+    bool missed; /* a list without the pod has come since the ticket was issued */
+};
+
+struct attempts {
+    struct list uncertain;
+    uint64_t tickets;
+};
+
+static struct attempt *attempt_of(struct entry *entry)
 {
-    entry->ticket = ++ledger->tickets;
-    entry->missed_by_list = false;
-    *ticket = (struct ticket){.key = entry->key, .number = entry->ticket};
-    snprintf(ticket->version, sizeof ticket->version, "%s", entry->version ? entry->version : "");
+    return POD_PART(entry, BINDING, struct attempt);
+}
+
+static struct ticket issue_ticket(struct ledger *ledger, struct entry *entry)
+{
+    struct attempt *attempt = attempt_of(entry);
+    attempt->ticket.key = entry->key;
+    attempt->ticket.number = ++((struct attempts *)ledger->parts[BINDING])->tickets;
+    attempt->missed = false;
+    return attempt->ticket;
+}
+
+void allocation_destroy(struct allocation *allocation)
+{
+    if (!allocation)
+        return;
+    needs_destroy(allocation->needs);
+    node_free(&allocation->node);
+    free(allocation);
 }
 
 static int book(struct ledger *ledger, struct entry *entry, const struct bind_order *order, uint32_t index,
-                json_t **annotations, struct error *err)
+                struct bind_start *out)
 {
     const struct node *node = &ledger->cluster.nodes[index];
-    struct query query = ledger_query(ledger, entry);
+    struct query query = entry_query(ledger, entry);
     struct scratch trial;
     scratch_copy(&trial, node);
     trial.node.tenants = node->tenants;
@@ -31,30 +60,35 @@ static int book(struct ledger *ledger, struct entry *entry, const struct bind_or
         trial.node.free_memory_bytes = MAX(node->free_memory_bytes, query.request->memory_bytes);
     }
     struct placement placement, on_open_cards;
-    if (!fit_place(&query, &trial.node, &placement))
-        return error_set(err, "the pod does not fit on %s: %s", order->node,
-                         reason_text(fit_explain(&query, &trial.node)).text);
-    if (node->lends && ledger->holder_namespace && query.request->container_count) {
+    if (!fit_place(&query, &trial.node, &placement)) {
+        out->refusal = fit_explain(&query, &trial.node);
+        return BIND_NO_ROOM;
+    }
+    if (node->lends && ledger->settings.holder_namespace && query.request->container_count) {
         loans_keep_open_only(&trial.node);
         if (!fit_place(&query, &trial.node, &on_open_cards)) {
-            entry_hold(ledger, entry, index, &placement, order->now_ms);
-            entry->awaits_card = true;
+            hold_make(ledger, entry, index, &placement, HOLD_FOR_CARD, order->now_ms);
             return BIND_AWAITS_CARD;
         }
         placement = on_open_cards;
     }
-    if (annotations)
-        *annotations = record_encode(entry->needs, node, &placement, order->device_prefix);
+    if (order->wants_allocation) {
+        out->allocation = NEW(struct allocation);
+        *out->allocation = (struct allocation){pod_ref_of(entry), needs_copy(entry->needs), node_copy(node), placement};
+    }
     struct booking booking = fit_booking(query.request, node, &placement);
     booking.owner_key = entry->owner_key;
     entry_book(ledger, entry, index, booking, POD_BINDING);
+    snprintf(attempt_of(entry)->ticket.version, sizeof out->ticket.version, "%s", entry->version ?: "");
+    out->ticket = issue_ticket(ledger, entry);
     return BIND_BEGUN;
 }
 
-int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, struct ticket *ticket,
-                      json_t **annotations, struct error *err)
+int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, struct bind_start *out, struct error *err)
 {
-    struct entry *entry = ledger_find(ledger, order->uid);
+    *out = (struct bind_start){0};
+    time_passed(ledger, order->now_ms);
+    struct entry *entry = entry_find(ledger, order->uid);
     if (!entry)
         return error_set(err, "no pod with this PodUID is known; it must pass through filter first");
     if (entry_check_name(entry, order->namespace, order->name, err) < 0)
@@ -63,44 +97,35 @@ int ledger_bind_begin(struct ledger *ledger, const struct bind_order *order, str
         const char *node = ledger->cluster.nodes[entry->node].name;
         return strcmp(node, order->node) == 0 ? BIND_REPEATED : error_set(err, "the pod is already bound to %s", node);
     }
-    if (entry->state > POD_HELD)
+    if (state_is_committed(entry->state))
         return error_set(err, "an earlier bind of this pod is not settled yet");
     if (!entry->needs)
         return error_set(err, "%s", entry->problem ? entry->problem : "the pod already has a node");
 
     reservations_restore(ledger, order->now_ms);
     uint64_t place = entry_place(entry);
-    uint32_t node = site_add(ledger, order->node), before = entry_unbook(ledger, entry);
-    int result = book(ledger, entry, order, node, annotations, err);
-    if (before != node || (result > 0 && place != entry_place(entry)))
-        site_vacated(ledger, before);
-    if (result == BIND_BEGUN)
-        issue_ticket(ledger, entry, ticket);
-    else if (result < 0 && (before == node || !ledger->cluster.nodes[node].inventory))
-        site_vacated(ledger, node);
+    uint32_t node = node_add(ledger, order->node), before = entry_unbook(ledger, entry);
+    int result = book(ledger, entry, order, node, out);
+    if (before != node || place != entry_place(entry))
+        node_gained(ledger, before);
+    if (!ledger->cluster.nodes[node].inventory)
+        node_gained(ledger, node); /* so that it is forgotten again */
     return result;
 }
 
 /* NULL if the watch has settled the matter first. */
 static struct entry *awaiting(const struct ledger *ledger, const struct ticket *ticket)
 {
-    const struct key_slot *slot = key_map_find(&ledger->pods, ticket->key);
-    struct entry *entry = slot ? slot->pointer : NULL;
+    struct entry *entry = entry_by_key(ledger, ticket->key);
     bool open = entry && (entry->state == POD_BINDING || entry->state == POD_UNCERTAIN);
-    return open && entry->ticket == ticket->number ? entry : NULL;
+    return open && attempt_of(entry)->ticket.number == ticket->number ? entry : NULL;
 }
 
-static void make_uncertain(struct ledger *ledger, struct entry *entry)
+static void settle(struct ledger *ledger, struct entry *entry, bool uncertain)
 {
-    entry_set_state(ledger, entry, POD_UNCERTAIN);
-    entry_enqueue(entry, &ledger->uncertain);
-}
-
-static void make_bound(struct ledger *ledger, struct entry *entry)
-{
-    entry_set_state(ledger, entry, POD_BOUND);
-    if (entry->missed_by_list)
-        make_uncertain(ledger, entry);
+    entry_set_state(ledger, entry, uncertain ? POD_UNCERTAIN : POD_BOUND);
+    if (uncertain)
+        link_move(&attempt_of(entry)->link, &((struct attempts *)ledger->parts[BINDING])->uncertain);
 }
 
 void ledger_bind_end(struct ledger *ledger, const struct ticket *ticket, enum outcome outcome)
@@ -110,16 +135,16 @@ void ledger_bind_end(struct ledger *ledger, const struct ticket *ticket, enum ou
         return;
     switch (outcome) {
     case OUTCOME_LANDED:
-        make_bound(ledger, entry);
+        settle(ledger, entry, attempt_of(entry)->missed);
         break;
     case OUTCOME_NEVER:
-        site_vacated(ledger, entry_unbook(ledger, entry));
-        entry_enqueue(entry, entry->owed_wake ? &ledger->rechecking : NULL);
+        entry_release(ledger, entry);
+        if (refusal_noted(entry).owed_wake)
+            waking_enlist(ledger, entry, true);
         break;
     case OUTCOME_UNSURE:
-        free(entry->version);
-        entry->version = must(strdup(ticket->version));
-        make_uncertain(ledger, entry);
+        attempt_of(entry)->ticket = *ticket;
+        settle(ledger, entry, true);
         break;
     case OUTCOME_POD_GONE:
         entry_remove(ledger, entry);
@@ -132,8 +157,9 @@ void ledger_bind_found(struct ledger *ledger, const struct ticket *ticket, struc
     struct entry *entry = awaiting(ledger, ticket);
     if (!entry)
         return;
-    entry_seen_bound(ledger, entry, pod);
-    make_bound(ledger, entry);
+    bool missed = attempt_of(entry)->missed;
+    entry_seen_bound(ledger, entry_update(ledger, pod), pod);
+    settle(ledger, entry, missed);
 }
 
 void ledger_bind_in_memory(struct ledger *ledger, const struct ticket *ticket)
@@ -141,33 +167,42 @@ void ledger_bind_in_memory(struct ledger *ledger, const struct ticket *ticket)
     struct entry *entry = awaiting(ledger, ticket);
     if (!entry)
         return;
-    entry_seen(ledger, entry);
-    entry_forget_needs(ledger, entry);
-    make_bound(ledger, entry);
+    entry_listed(ledger, entry);
+    entry_placed(ledger, entry);
+    settle(ledger, entry, false);
 }
 
-uint32_t ledger_place(struct ledger *ledger, struct pod *pod, struct decision *decision, json_t **annotations)
+bool ledger_take_uncertain(struct ledger *ledger, struct ticket *ticket, struct pod_ref *pod)
 {
-    struct entry *entry = ledger_pod_offered(ledger, pod, 0);
-    ledger_decide(ledger, entry, decision, 0);
-    struct bind_order order = {.uid = pod->uid, .namespace = pod->namespace, .name = pod->name, .device_prefix = ""};
-    order.node = entry->state == POD_HELD ? ledger->cluster.nodes[entry->node].name : NULL;
-    struct ticket ticket;
-    struct error unused;
-    if (!order.node || ledger_bind_begin(ledger, &order, &ticket, annotations, &unused) != BIND_BEGUN) {
-        entry_remove(ledger, entry);
-        return NO_NODE;
-    }
-    ledger_bind_in_memory(ledger, &ticket);
-    return entry->node;
+    struct link *link = ((struct attempts *)ledger->parts[BINDING])->uncertain.first;
+    if (!link)
+        return false;
+    link_move(link, NULL);
+    *ticket = issue_ticket(ledger, link->entry);
+    *pod = pod_ref_of(link->entry);
+    return true;
 }
 
-struct entry *ledger_take_uncertain(struct ledger *ledger, struct ticket *ticket)
+/* The pod is either younger than the list, or came and went while no watch ran. Only asking can tell. */
+static void doubt(const struct event *event)
 {
-    struct entry *entry = ledger->uncertain;
-    if (entry) {
-        entry_enqueue(entry, NULL);
-        issue_ticket(ledger, entry, ticket);
-    }
-    return entry;
+    if (event->entry->state == POD_BOUND)
+        settle(event->ledger, event->entry, true);
+    if (state_is_committed(event->entry->state))
+        attempt_of(event->entry)->missed = true;
 }
+
+static void stop_doubting(const struct event *event)
+{
+    if (event->entry->parts[BINDING])
+        attempt_of(event->entry)->missed = false;
+}
+
+static void drop(const struct event *event)
+{
+    part_drop(&event->entry->parts[BINDING]);
+}
+
+const struct feature binding_feature = {
+    sizeof(struct attempts),
+    .on = {[POD_MISSED] = doubt, [POD_LISTED] = stop_doubting, [POD_UNBOOKED] = drop, [POD_PLACED] = drop}};

@@ -1,10 +1,11 @@
 #include "ledger/borrow.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "ledger/entry.h"
-#include "ledger/victims.h"
+#include "base/backoff.h"
+#include "ledger/departures.h"
+#include "ledger/features.h"
+#include "ledger/holds.h"
 #include "scoring/model/loans.h"
 
 enum {
@@ -23,37 +24,63 @@ enum {
     SILENCE_FAULTS = 2, /* one refusal can be bad luck, but an agent that says nothing is not */
 };
 
-static void enlist(struct node_list *list, uint32_t node)
+/* A holder, or a sharer that has lost its card. */
+struct in_loan {
+    struct link link;
+    bool seen_closing;     /* it is marked so in the cluster */
+    bool reported, served; /* it has had a card, and a sharer on it */
+    enum loan_action last_action;
+    int64_t unreported_since_ms, idle_since_ms;
+    struct backoff retry;
+};
+
+/* A node that lends cards, or has. */
+struct lender {
+    struct link link; /* in a round while the node is due */
+    bool has_holders, refused, recovering;
+    int holders_on_the_way; /* created, and not yet seen */
+    int64_t on_the_way_until_ms;
+    int32_t allocatable;
+    int faults;
+    struct backoff pause;
+};
+
+struct loans {
+    struct list this_round, next_round;
+    int64_t round_ms;    /* when the next may begin */
+    int64_t patience_ms; /* twice what the latest report took */
+    bool swept;
+    struct backoff sweeping;
+};
+
+static struct loans *loans_of(const struct ledger *ledger)
 {
-    *APPEND(list->nodes, list->count) = node;
+    return ledger->parts[BORROWING];
 }
 
-void borrow_note_change(struct ledger *ledger, uint32_t node)
+static struct lender *lender_of(struct ledger *ledger, uint32_t node)
 {
-    struct lender *lender = &ledger->sites[node].lender;
-    if (ledger->holder_namespace && !lender->due && (ledger->cluster.nodes[node].lends || lender->has_holders)) {
-        lender->due = true;
-        enlist(&ledger->loans.next_round, node);
-    }
+    return NODE_PART(ledger, node, BORROWING, struct lender);
 }
 
-void borrow_holder_seen(struct ledger *ledger, struct entry *holder)
+static struct in_loan *in_loan(struct entry *entry)
 {
-    struct lender *lender = &ledger->sites[holder->node].lender;
-    lender->holders_on_the_way -= lender->holders_on_the_way > 0;
-    lender->has_holders = true;
-    /* Its report may have come first, and then it is this that wins a lost card back. */
-    site_vacated(ledger, holder->node);
-    borrow_note_change(ledger, holder->node);
+    return POD_PART(entry, BORROWING, struct in_loan);
 }
 
-void borrow_holder_gone(struct ledger *ledger, const struct entry *holder)
+/* Has the node's holders looked at soon. */
+static void make_due(struct ledger *ledger, uint32_t node)
 {
-    if (holder->terminating)
-        return;
-    ledger->loans.swept = false;
-    /* It never got a card, as when the kubelet had just given the last to a pod of another scheduler. */
-    ledger->sites[holder->node].lender.refused |= !holder->in_loan.reported && !holder->booking.closing;
+    const struct lender *known = (struct lender *)ledger->nodes[node].parts[BORROWING];
+    bool lends = ledger->cluster.nodes[node].lends || (known && known->has_holders);
+    if (ledger->settings.holder_namespace && lends && !(known && known->link.list))
+        link_move(&lender_of(ledger, node)->link, &loans_of(ledger)->next_round);
+}
+
+bool borrow_is_doubtful(const struct ledger *ledger, uint32_t node)
+{
+    const struct lender *known = (struct lender *)ledger->nodes[node].parts[BORROWING];
+    return ledger->cluster.nodes[node].lending_faults >= SILENCE_FAULTS || (known && known->refused);
 }
 
 void borrow_holder_refused(struct ledger *ledger, const char *node_name)
@@ -61,16 +88,16 @@ void borrow_holder_refused(struct ledger *ledger, const char *node_name)
     uint32_t node = cluster_find(&ledger->cluster, key_of(node_name));
     if (node == NO_NODE)
         return;
-    struct lender *lender = &ledger->sites[node].lender;
+    struct lender *lender = lender_of(ledger, node);
     lender->holders_on_the_way -= lender->holders_on_the_way > 0;
     lender->refused = true;
-    borrow_note_change(ledger, node);
+    make_due(ledger, node);
 }
 
 void borrow_sweep_failed(struct ledger *ledger, int64_t now_ms)
 {
-    ledger->loans.swept = false;
-    backoff_extend(&ledger->loans.sweeping, now_ms, FIRST_RETRY_MS, MOST_RETRY_MS);
+    loans_of(ledger)->swept = false;
+    backoff_extend(&loans_of(ledger)->sweeping, now_ms, FIRST_RETRY_MS, MOST_RETRY_MS);
 }
 
 /* One look at one node. */
@@ -78,7 +105,8 @@ struct look {
     struct ledger *ledger;
     uint32_t index;
     struct node *node;
-    struct site *site;
+    struct entry *pods;
+    struct lender *lender;
     int64_t now_ms;
     int wanted;        /* cards that pods are waiting to borrow, less the idle holders kept for them so far */
     bool awaited;      /* a bind is waiting for a card */
@@ -113,23 +141,23 @@ static bool shares(const struct node *node, const struct entry *entry, const str
 void borrow_recall(struct ledger *ledger, uint32_t index, int64_t now_ms)
 {
     const struct node *node = &ledger->cluster.nodes[index];
-    struct entry *pods = ledger->sites[index].pods;
+    struct entry *pods = ledger->nodes[index].pods;
     bool short_of_seats = node->lends && node->lender_seats > node->pools[node->lending_pool].allocatable;
     int wanted = short_of_seats ? loans_count(node).wanted : 0;
     bool changed = false;
-    for (struct entry *holder = pods; holder; holder = holder->on_node.next) {
+    for (struct entry *holder = pods; holder; holder = holder->next) {
         if (!holder->booking.holder_key)
             continue;
         const struct device *device = short_of_seats ? loans_device_of(node, holder->booking.holder_key) : NULL;
         bool recalled = device && !(device->loan == LOAN_OPEN && wanted-- > 0);
-        for (struct entry *entry = pods; recalled && entry; entry = entry->on_node.next)
-            recalled = !shares(node, entry, device) || victim_is_leaving(entry, now_ms);
+        for (struct entry *entry = pods; recalled && entry; entry = entry->next)
+            recalled = !shares(node, entry, device) || pod_is_leaving(entry, now_ms);
         changed |= recalled != holder->booking.recalled;
         holder->booking.recalled = recalled;
     }
     if (changed) {
-        site_recount(ledger, index);
-        site_vacated(ledger, index);
+        node_recount(ledger, index);
+        node_gained(ledger, index);
     }
 }
 
@@ -137,7 +165,7 @@ void borrow_recall(struct ledger *ledger, uint32_t index, int64_t now_ms)
 static const struct entry *rival_for(const struct look *look, const struct device *device)
 {
     const struct inventory *inventory = look->node->inventory;
-    for (const struct entry *entry = look->site->pods; entry; entry = entry->on_node.next) {
+    for (const struct entry *entry = look->pods; entry; entry = entry->next) {
         if (entry->state != POD_BOUND || entry->terminating || entry->booking.holder_key ||
             !entry->booking.item_count || !entry->booking.items->seats)
             continue;
@@ -150,12 +178,12 @@ static const struct entry *rival_for(const struct look *look, const struct devic
 static void survey(struct look *look)
 {
     const struct node *node = look->node;
-    look->site->lender.has_holders = false;
-    for (const struct entry *entry = look->site->pods; entry; entry = entry->on_node.next) {
+    look->lender->has_holders = false;
+    for (const struct entry *entry = look->pods; entry; entry = entry->next) {
         uint64_t holder_key = entry->booking.holder_key;
-        look->awaited |= entry->awaits_card;
-        look->unexplained |= entry->state > POD_HELD && shares(node, entry, NULL);
-        look->site->lender.has_holders |= holder_key != 0;
+        look->awaited |= hold_reason(entry) == HOLD_FOR_CARD;
+        look->unexplained |= state_is_committed(entry->state) && shares(node, entry, NULL);
+        look->lender->has_holders |= holder_key != 0;
         look->unreported |= holder_key && !entry->terminating && !loans_device_of(node, holder_key);
         look->unsettled |= entry->booking.recalled;
     }
@@ -166,7 +194,7 @@ static void survey(struct look *look)
 
 static bool give_task(struct look *look, enum loan_action action, struct entry *entry)
 {
-    struct in_loan *state = &entry->in_loan;
+    struct in_loan *state = in_loan(entry);
     look->unsettled = true;
     if (state->last_action != action)
         state->retry = (struct backoff){0};
@@ -189,7 +217,7 @@ static int64_t elapsed_ms(struct look *look, int64_t *since_ms)
 /* Where every report is slow, moving on to another node would only start the wait afresh. */
 static void time_report(struct look *look, struct in_loan *state, bool reported)
 {
-    int64_t *patience_ms = &look->ledger->loans.patience_ms;
+    int64_t *patience_ms = &loans_of(look->ledger)->patience_ms;
     if (reported && state->unreported_since_ms && !state->reported)
         *patience_ms = MIN(2 * (look->now_ms - state->unreported_since_ms), REPORT_MS / 2);
     state->reported |= reported;
@@ -209,10 +237,10 @@ static bool is_spare(struct look *look, struct entry *holder, const struct devic
     if (!needed && device && device->state != DEVICE_CLOSED && !holder->booking.recalled)
         needed = look->wanted-- > 0;
     if (needed) {
-        holder->in_loan.idle_since_ms = 0;
+        in_loan(holder)->idle_since_ms = 0;
         return false;
     }
-    int64_t idle_ms = elapsed_ms(look, &holder->in_loan.idle_since_ms);
+    int64_t idle_ms = elapsed_ms(look, &in_loan(holder)->idle_since_ms);
     if (device)
         return holder->booking.recalled || idle_ms >= IDLE_MS;
     look->silent |= idle_ms >= REPORT_MS;
@@ -229,14 +257,14 @@ static bool review_holder(struct look *look, struct entry *holder)
 {
     if (holder->terminating)
         return false;
-    struct in_loan *state = &holder->in_loan;
+    struct in_loan *state = in_loan(holder);
     const struct device *device = loans_device_of(look->node, holder->booking.holder_key);
     bool shared = !device && look->unexplained, hoped_for = false;
-    for (const struct entry *entry = look->site->pods; device && entry; entry = entry->on_node.next)
+    for (const struct entry *entry = look->pods; device && entry; entry = entry->next)
         if (shares(look->node, entry, device))
-            *(entry->state > POD_HELD ? &shared : &hoped_for) = true;
+            *(state_is_committed(entry->state) ? &shared : &hoped_for) = true;
     if (device && shared && !state->served)
-        forgive(&look->site->lender);
+        forgive(look->lender);
     state->served |= device && shared;
 
     if (!holder->booking.closing) {
@@ -246,7 +274,7 @@ static bool review_holder(struct look *look, struct entry *holder)
         if (shared || hoped_for || !is_spare(look, holder, device))
             return false;
         holder->booking.closing = true;
-        site_recount(look->ledger, look->index);
+        node_recount(look->ledger, look->index);
     }
     /* Only what is written on the holder binds a later leader, so it is deleted only once that has been seen. */
     if (!state->seen_closing)
@@ -272,7 +300,7 @@ static bool review_sharer(struct look *look, struct entry *entry)
 
 static void review_faults(struct look *look)
 {
-    struct lender *lender = &look->site->lender;
+    struct lender *lender = look->lender;
     struct node *node = look->node;
     if (lender->holders_on_the_way && look->now_ms >= lender->on_the_way_until_ms) {
         lender->holders_on_the_way = 0;
@@ -298,15 +326,15 @@ static void review_faults(struct look *look)
         return;
     node->lending_paused = paused;
     node->lending_faults = faults;
-    site_recount(look->ledger, look->index);
-    site_vacated(look->ledger, look->index);
+    node_recount(look->ledger, look->index);
+    node_gained(look->ledger, look->index);
 }
 
 /* The plugin picks which card a holder gets, so a lost one is won back by taking all that are free. */
 static bool needs_holder(struct look *look)
 {
     const struct node *node = look->node;
-    struct lender *lender = &look->site->lender;
+    struct lender *lender = look->lender;
     /* Until then, the card may turn out to be that holder's. */
     lender->recovering = look->recoverable && (lender->recovering || !look->unreported);
     if (!node->lends || node->lending_paused ||
@@ -320,14 +348,14 @@ static bool find_task(struct look *look)
     borrow_recall(look->ledger, look->index, look->now_ms);
     survey(look);
     bool found = false;
-    for (struct entry *entry = look->site->pods; entry && !found; entry = entry->on_node.next)
+    for (struct entry *entry = look->pods; entry && !found; entry = entry->next)
         found = entry->booking.holder_key ? review_holder(look, entry) : review_sharer(look, entry);
     if (look->node->inventory && (!found || look->silent))
         review_faults(look);
     if (found || !needs_holder(look))
         return found;
-    look->site->lender.holders_on_the_way++;
-    look->site->lender.on_the_way_until_ms = look->now_ms + CREATE_MS;
+    look->lender->holders_on_the_way++;
+    look->lender->on_the_way_until_ms = look->now_ms + CREATE_MS;
     look->task->action = LOAN_CREATE;
     memcpy(look->task->node_uid, look->node->inventory->uid, UUID_SIZE);
     return true;
@@ -335,7 +363,7 @@ static bool find_task(struct look *look)
 
 void borrow_take_task(struct ledger *ledger, int64_t now_ms, struct loan_task *task)
 {
-    struct loans *loans = &ledger->loans;
+    struct loans *loans = loans_of(ledger);
     /* Only once some node has lent, since the account may otherwise lack the right. */
     if (loans->round_ms && !loans->swept && now_ms >= loans->sweeping.due_ms) {
         loans->swept = true;
@@ -343,25 +371,82 @@ void borrow_take_task(struct ledger *ledger, int64_t now_ms, struct loan_task *t
         return;
     }
     task->action = LOAN_NONE_DUE;
-    if (loans->position == loans->this_round.count) {
-        if (now_ms < loans->round_ms || !loans->next_round.count)
+    if (!loans->this_round.first) {
+        if (now_ms < loans->round_ms || !loans->next_round.first)
             return;
-        free(loans->this_round.nodes);
-        loans->this_round = loans->next_round;
-        loans->next_round = (struct node_list){0};
-        loans->position = 0;
+        while (loans->next_round.first)
+            link_move(loans->next_round.first, &loans->this_round);
         loans->round_ms = now_ms + ROUND_MS;
     }
-    uint32_t node = loans->this_round.nodes[loans->position];
-    struct look look = {ledger, node, &ledger->cluster.nodes[node], &ledger->sites[node], now_ms, .task = task};
+    struct lender *lender = (struct lender *)loans->this_round.first;
+    uint32_t node = lender->link.node;
+    struct look look = {ledger, node,        &ledger->cluster.nodes[node], ledger->nodes[node].pods, lender,
+                        now_ms, .task = task};
     task->action = LOAN_NOTHING_TO_DO;
     /* A node keeps its turn until it has no task left, and each task is given out only once. */
     if (find_task(&look)) {
         snprintf(task->node, sizeof task->node, "%s", look.node->name);
         return;
     }
-    loans->position++;
-    look.site->lender.due = false;
+    link_move(&lender->link, NULL);
     if (look.unsettled)
-        borrow_note_change(ledger, node);
+        make_due(ledger, node);
 }
+
+static void read_news(const struct event *event)
+{
+    struct booking *ours = &event->entry->booking, *seen = &event->pod->booking;
+    const char *own_namespace = event->ledger->settings.holder_namespace;
+    if (seen->closing)
+        in_loan(event->entry)->seen_closing = true;
+    /* Anyone can make such a pod outside gpupack's namespace, so no new sharer is put at its mercy. One that an earlier
+     * install left still keeps the card for those that it has. */
+    if (seen->holder_key && own_namespace && strcmp(event->pod->namespace, own_namespace) != 0) {
+        seen->holder_key = event->pod->made_as_holder ? seen->holder_key : 0;
+        seen->closing = event->pod->made_as_holder;
+    }
+    if (!event->entry->seen_bound || !ours->item_count)
+        return;
+    if (ours->holder_key && seen->closing && !ours->closing) {
+        ours->closing = true;
+        node_recount(event->ledger, event->node);
+    }
+    make_due(event->ledger, event->node);
+}
+
+static void note_holder_came(const struct event *event)
+{
+    if (!event->entry->booking.holder_key)
+        return;
+    struct lender *lender = lender_of(event->ledger, event->node);
+    lender->holders_on_the_way -= lender->holders_on_the_way > 0;
+    lender->has_holders = true;
+    /* Its report may have come first, and then it is this that wins a lost card back. */
+    node_gained(event->ledger, event->node);
+}
+
+static void note_holder_ended(const struct event *event)
+{
+    struct entry *holder = event->entry;
+    if (!holder->booking.holder_key || holder->terminating)
+        return;
+    loans_of(event->ledger)->swept = false;
+    /* It never got a card, as when the kubelet had just given the last to a pod of another scheduler. */
+    lender_of(event->ledger, event->node)->refused |= !in_loan(holder)->reported && !holder->booking.closing;
+}
+
+static void note_change(const struct event *event)
+{
+    make_due(event->ledger, event->node);
+}
+
+static void sweep_again(const struct event *event)
+{
+    loans_of(event->ledger)->swept = false;
+}
+
+const struct feature borrowing_feature = {sizeof(struct loans), .on = {[POD_NEWS] = read_news,
+                                                                       [POD_BOOKED] = note_holder_came,
+                                                                       [POD_LEAVING] = note_holder_ended,
+                                                                       [NODE_CHANGED] = note_change,
+                                                                       [PODS_LISTED] = sweep_again}};

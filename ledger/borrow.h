@@ -1,7 +1,7 @@
 /* ledger/borrow.h: when holders start and end. All of it follows from the pods and the agent's report, so that a new
  * leader carries on where the last one stopped. */
 #pragma once
-#include "ledger/ledger.h"
+#include "ledger/types.h"
 
 struct loan_task {
     enum loan_action {
@@ -23,9 +23,7 @@ void borrow_holder_refused(struct ledger *ledger, const char *node_name);
 void borrow_sweep_failed(struct ledger *ledger, int64_t now_ms);
 
 /* For the ledger's own files. */
-/* Has the node's holders looked at soon, if it lends cards. */
-void borrow_note_change(struct ledger *ledger, uint32_t node);
-void borrow_holder_seen(struct ledger *ledger, struct entry *holder);
-void borrow_holder_gone(struct ledger *ledger, const struct entry *holder);
+/* Whether the node may well fail to lend another card. */
+bool borrow_is_doubtful(const struct ledger *ledger, uint32_t node);
 /* While reservations need more seats than the node has, keeps new sharers off the cards that are being cleared. */
 void borrow_recall(struct ledger *ledger, uint32_t node, int64_t now_ms);

@@ -16,21 +16,17 @@ struct victim_refs victim_refs_of(const struct victims *victims, const struct no
 /* One pod's pass over the nodes of its offer. It may let go of the lock between nodes. */
 struct search {
     struct pod_ref pod;
-    uint32_t next;       /* node to look at */
-    uint32_t node;       /* the best so far, or NO_NODE */
-    struct loss loss;    /* on that node */
-    bool contested;      /* that node must wait for another preemptor */
-    unsigned hindrances; /* enum hindrance */
+    uint32_t next; /* index to look at */
+    bool found;
+    struct node_handle node; /* the best so far, once one is found */
+    struct loss loss;        /* on that node */
+    bool contested;          /* that node must wait for another preemptor */
+    unsigned hindrances;     /* enum hindrance */
     uint64_t budget_changes;
 };
 
-/* Whether the pod is in a state to have victims picked. Accepts NULL. */
-bool preemptor_may_begin(const struct entry *entry);
-
 /* Begins a search for the most urgent pod that is due, if any is. */
 bool search_take(struct ledger *ledger, int64_t now_ms, struct search *out);
-/* Begins one for this pod, if it has a fresh offer. */
-bool search_begin(const struct ledger *ledger, const struct entry *entry, int64_t now_ms, struct search *out);
 /* Looks at one more node. False once there is none. */
 bool search_advance(struct ledger *ledger, struct search *search, int64_t now_ms);
 
@@ -38,7 +34,8 @@ enum search_result {
     SEARCH_NOTHING_TO_DO,
     SEARCH_BLOCKED,   /* budgets are in the way, and the pod has not been told yet */
     SEARCH_ASK_AGAIN, /* the caller must wake the pod, so that the scheduler makes a fresh offer */
-    SEARCH_RESERVED,  /* the victims are doomed and their room kept; the caller must end with preemption_end() */
+    SEARCH_RESERVED,  /* the victims count as leaving, and their room is kept; the caller must end with preemption_end()
+                       */
 };
 
 /* One node's victims, from when their room is reserved until they have been evicted. */
@@ -78,12 +75,14 @@ bool preemptor_put_off(struct ledger *ledger, const char *uid, unsigned hindranc
 void preemptor_declined(struct ledger *ledger, const char *uid, const char *node);
 /* For the wake-up that SEARCH_ASK_AGAIN called for. */
 void preemptor_wake_failed(struct ledger *ledger, const char *uid, int64_t now_ms);
-/* Whether gpupack's own victims on the node have yet to be evicted, so that nobody else may count on them. */
-bool preemption_under_way(const struct ledger *ledger, uint32_t node);
 
 /* For the ledger's own files. */
+/* Whether the pod is in a state to have victims picked. Accepts NULL. */
+bool preemptor_may_begin(const struct entry *entry);
 /* No node of the decision had room. */
 void preemptor_refused(struct ledger *ledger, struct entry *entry, const struct decision *decision, int64_t now_ms);
-void preemptor_forget(struct ledger *ledger, struct entry *entry);
-/* Whether a change to the node has given the pod victims that it did not have. */
-bool preemptor_gains_from(struct ledger *ledger, struct entry *entry, uint32_t node, int64_t now_ms);
+void preemptor_forget(struct entry *entry);
+/* A search for this pod, which looks at no node unless its offer is fresh. */
+struct search search_begin(const struct ledger *ledger, const struct entry *entry, int64_t now_ms);
+/* Whether gpupack's own victims on the node have yet to be evicted, so that nobody else may count on them. */
+bool preemption_under_way(const struct ledger *ledger, uint32_t node);

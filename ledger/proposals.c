@@ -3,24 +3,28 @@
 #include <stdlib.h>
 
 #include "ledger/budgets.h"
-#include "ledger/entry.h"
+#include "ledger/departures.h"
+#include "ledger/news.h"
 #include "ledger/reservations.h"
+#include "ledger/waking.h"
 
-bool proposals_begin(struct ledger *ledger, struct entry *entry, int64_t now_ms)
+bool proposals_begin(struct ledger *ledger, struct pod *pod, int64_t now_ms, struct search *own)
 {
-    entry->in_proposal = true;
-    entry->owed_wake &= entry->state > POD_HELD;
+    struct entry *entry = entry_offered(ledger, pod, now_ms);
+    struct refusal_note note = refusal_noted(entry);
+    refusal_note(entry, (struct refusal_note){note.verdict, true, note.owed_wake && state_is_committed(entry->state)});
     /* The scheduler has found no node, so a hold from an earlier try is of no use. */
     if (entry->state == POD_HELD)
-        site_vacated(ledger, entry_unbook(ledger, entry));
+        entry_release(ledger, entry);
     reservations_restore(ledger, now_ms);
+    *own = search_begin(ledger, entry, now_ms);
     return preemptor_may_begin(entry);
 }
 
 static bool find_added(struct ledger *ledger, const char *uid, const struct proposal *proposal,
                        struct victim_query *query, struct victims *added)
 {
-    query->preemptor = ledger_find(ledger, uid);
+    query->preemptor = entry_find(ledger, uid);
     query->node = cluster_find(&ledger->cluster, key_of(proposal->node));
     query->chosen = &proposal->chosen;
     if (!preemptor_may_begin(query->preemptor))
@@ -30,7 +34,7 @@ static bool find_added(struct ledger *ledger, const char *uid, const struct prop
         query->hindrances |= HINDERED_FOR_NOW;
         return false;
     }
-    for (const struct entry *other = ledger->sites[query->node].pods; other; other = other->on_node.next)
+    for (const struct entry *other = ledger->nodes[query->node].pods; other; other = other->next)
         if (other->booking.holder_key && key_map_find(&proposal->chosen, other->key))
             return false;
     return victims_find(ledger, query, added);
@@ -38,7 +42,7 @@ static bool find_added(struct ledger *ledger, const char *uid, const struct prop
 
 void proposal_ignored(struct ledger *ledger, const char *uid, const struct proposal *proposal)
 {
-    struct entry *entry = ledger_find(ledger, uid);
+    struct entry *entry = entry_find(ledger, uid);
     if (entry && proposal->chosen.count && entry->node == cluster_find(&ledger->cluster, key_of(proposal->node)))
         reservation_tried(entry, false);
 }
@@ -69,7 +73,7 @@ static void spare_needless(struct ledger *ledger, struct proposal *proposal, con
     struct key_map going = {0};
     struct entry **chosen = new_array(proposal->chosen.count, sizeof *chosen);
     size_t count = 0;
-    for (struct entry *other = ledger->sites[query->node].pods; other; other = other->on_node.next)
+    for (struct entry *other = ledger->nodes[query->node].pods; other; other = other->next)
         if (key_map_find(&proposal->chosen, other->key))
             key_map_add(&going, (chosen[count++] = other)->key);
     for (size_t i = 0; i < added->loss.count; i++)
@@ -98,9 +102,9 @@ bool proposal_weigh(struct ledger *ledger, const char *uid, struct proposal *pro
     proposal->loss = added.loss;
     for (size_t i = 0; i < proposal->chosen.capacity; i++) {
         uint64_t key = proposal->chosen.slots[i].key;
-        const struct key_slot *known = key ? key_map_find(&ledger->pods, key) : NULL;
-        if (key && !key_map_find(&proposal->spared, key) && !(known && victim_is_leaving(known->pointer, now_ms)))
-            loss_add(&proposal->loss, known ? ((struct entry *)known->pointer)->priority : query.preemptor->priority);
+        struct entry *known = key ? entry_by_key(ledger, key) : NULL;
+        if (key && !key_map_find(&proposal->spared, key) && !(known && pod_is_leaving(known, now_ms)))
+            loss_add(&proposal->loss, (known ?: query.preemptor)->priority);
     }
     free(proposal->added.each);
     proposal->added = victim_refs_of(&added, &ledger->cluster.nodes[query.node]);
@@ -118,14 +122,13 @@ bool proposal_accept(struct ledger *ledger, const char *uid, const struct propos
         same = strcmp(added.pods[i]->uid, proposal->added.each[i].uid) == 0;
     if (!same)
         return false;
-    for (struct entry *other = ledger->sites[query.node].pods; other; other = other->on_node.next) {
+    for (struct entry *other = ledger->nodes[query.node].pods; other; other = other->next) {
         bool goes = key_map_find(&proposal->chosen, other->key) && !key_map_find(&proposal->spared, other->key);
         for (size_t i = 0; i < added.loss.count; i++)
             goes |= added.pods[i] == other;
-        if (goes && !victim_is_leaving(other, now_ms)) {
+        if (goes && !pod_is_leaving(other, now_ms)) {
             budget_promise(budget_of(ledger, other), now_ms);
-            victim_doom(ledger, other->uid, true, now_ms);
-            other->as_victim.left_to_scheduler = true;
+            departure_expect(other, REMOVED_BY_SCHEDULER, now_ms);
         }
     }
     reservation_make(ledger, query.preemptor, query.node, RESERVED_BY_SCHEDULER, now_ms);

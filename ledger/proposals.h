@@ -13,13 +13,14 @@ struct proposal {
     struct key_map spared; /* those of the chosen whose CPU and memory the added ones free anyway */
 };
 
-/* Call first. False if the pod is not waiting for victims to be picked. */
-bool proposals_begin(struct ledger *ledger, struct entry *entry, int64_t now_ms);
+/* Call first. Takes over the pod's needs, and begins gpupack's own search for it. False if the pod is not waiting for
+ * victims to be picked. */
+bool proposals_begin(struct ledger *ledger, struct pod *pod, int64_t now_ms, struct search *own);
 /* For a pod that is not waiting: the scheduler wants victims on this node. */
 void proposal_ignored(struct ledger *ledger, const char *uid, const struct proposal *proposal);
 /* False if the pod could not run there, or only at a greater loss than `rival` (or NULL). Adds to the hindrances. */
 bool proposal_weigh(struct ledger *ledger, const char *uid, struct proposal *proposal, const struct proposal *rival,
                     unsigned *hindrances, int64_t now_ms);
-/* Dooms the victims and keeps their room, if the same ones are still needed. */
+/* Counts the victims as leaving and keeps their room, if the same ones are still needed. */
 bool proposal_accept(struct ledger *ledger, const char *uid, const struct proposal *proposal, int64_t now_ms);
 void proposal_free(struct proposal *proposal);

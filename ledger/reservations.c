@@ -1,9 +1,14 @@
 #include "ledger/reservations.h"
 
-#include <stdlib.h>
-
+#include "base/backoff.h"
 #include "ledger/borrow.h"
-#include "ledger/entry.h"
+#include "ledger/departures.h"
+#include "ledger/features.h"
+#include "ledger/holds.h"
+#include "ledger/news.h"
+#include "ledger/offers.h"
+#include "ledger/victims.h"
+#include "ledger/waking.h"
 
 enum {
     REVIEW_MS = 100,
@@ -16,8 +21,7 @@ enum {
 };
 
 struct reservation {
-    struct entry *entry;
-    struct reservation *prev, *next; /* among the ledger's, next due first; unlinked once there is nothing to do */
+    struct link link; /* in the ledger's part, a list with the next due first, until there is nothing left to do */
     uint64_t node_key;
     enum reserver by;
     bool unrecorded; /* it was made here, and the pod does not show it yet */
@@ -29,37 +33,37 @@ struct reservation {
     struct backoff erasing;
 };
 
+static struct reservation *reservation_of(const struct entry *entry)
+{
+    return (struct reservation *)entry->parts[RESERVATIONS];
+}
+
+static struct link *next_due(const struct ledger *ledger)
+{
+    return ((const struct list *)ledger->parts[RESERVATIONS])->first;
+}
+
+bool reservation_exists(const struct entry *entry)
+{
+    return reservation_of(entry);
+}
+
 bool reservation_stands(const struct entry *entry)
 {
-    return entry->reservation && !entry->reservation->lapsed;
+    return reservation_of(entry) && !reservation_of(entry)->lapsed;
 }
 
 bool reservation_is_ours(const struct entry *entry)
 {
-    return entry->reservation && entry->reservation->by == RESERVED_BY_US;
-}
-
-static void unlink_reservation(struct ledger *ledger, struct reservation *reservation)
-{
-    if (reservation->prev)
-        DL_DELETE(ledger->reservations, reservation);
-    reservation->prev = NULL;
-}
-
-void reservation_forget(struct ledger *ledger, struct entry *entry)
-{
-    if (entry->reservation)
-        unlink_reservation(ledger, entry->reservation);
-    free(entry->reservation);
-    entry->reservation = NULL;
+    return reservation_of(entry) && reservation_of(entry)->by == RESERVED_BY_US;
 }
 
 static void give_room_back(struct ledger *ledger, struct entry *entry)
 {
     if (entry->state != POD_RESERVED)
         return;
-    site_vacated(ledger, entry_unbook(ledger, entry));
-    entry_enqueue(entry, &ledger->rechecking);
+    entry_release(ledger, entry);
+    waking_enlist(ledger, entry, true);
 }
 
 /* A node_key of 0 leaves none. */
@@ -67,29 +71,33 @@ static void replace(struct ledger *ledger, struct entry *entry, uint64_t node_ke
 {
     give_room_back(ledger, entry);
     /* /preempt has turned the scheduler away for as long as ours stood. */
-    if (!node_key && entry->in_proposal && entry->state == POD_WAITING && reservation_is_ours(entry)) {
-        entry->owed_wake = true;
-        entry_enqueue(entry, &ledger->rechecking);
+    struct refusal_note note = refusal_noted(entry);
+    if (!node_key && note.in_proposal && entry->state == POD_WAITING && reservation_is_ours(entry)) {
+        note.owed_wake = true;
+        refusal_note(entry, note);
+        waking_enlist(ledger, entry, true);
     }
-    reservation_forget(ledger, entry);
+    part_drop(&entry->parts[RESERVATIONS]);
     if (!node_key)
         return;
-    entry->reservation = NEW(struct reservation);
-    *entry->reservation = (struct reservation){.entry = entry, .node_key = node_key, .by = by, .epoch = ledger->epoch};
-    DL_PREPEND(ledger->reservations, entry->reservation);
+    struct reservation *made = POD_PART(entry, RESERVATIONS, struct reservation);
+    *made = (struct reservation){made->link, node_key, by, .epoch = epoch_now(ledger)};
+    link_move_behind(&made->link, ledger->parts[RESERVATIONS], NULL);
 }
 
-void reservation_follow(struct ledger *ledger, struct entry *entry, const struct pod *pod)
+/* Follows the annotation or nomination that an unbound pod carries. */
+static void follow(const struct event *event)
 {
+    const struct pod *pod = event->pod;
     enum reserver by = *pod->reserved_node ? RESERVED_BY_US : RESERVED_BY_SCHEDULER;
     const char *node = *pod->reserved_node ? pod->reserved_node : pod->nominated_node;
     bool is_plan = by == RESERVED_BY_SCHEDULER && pod->nomination == NOMINATION_OURS;
     uint64_t node_key = *node && !is_plan && !pod->terminating ? key_of(node) : 0;
-    struct reservation *known = entry->reservation;
+    struct reservation *known = reservation_of(event->entry);
     if (known && known->node_key == node_key && known->by == by)
         known->unrecorded &= by == RESERVED_BY_US;
     else if (known ? !known->unrecorded : node_key != 0)
-        replace(ledger, entry, node_key, by);
+        replace(event->ledger, event->entry, node_key, by);
 }
 
 /* Books the pod on its reserved node if it could fit there. Returns whether no further pod would have to leave. */
@@ -113,18 +121,18 @@ static bool book(struct ledger *ledger, struct entry *entry, int64_t now_ms)
 void reservation_make(struct ledger *ledger, struct entry *entry, uint32_t node, enum reserver by, int64_t now_ms)
 {
     replace(ledger, entry, key_of(ledger->cluster.nodes[node].name), by);
-    entry->reservation->unrecorded = true;
-    entry->reservation->made_ms = now_ms;
+    reservation_of(entry)->unrecorded = true;
+    reservation_of(entry)->made_ms = now_ms;
     if (entry->state == POD_WAITING)
         book(ledger, entry, now_ms);
 }
 
 void reservation_written(struct ledger *ledger, struct pod *reply)
 {
-    struct entry *entry = ledger_find(ledger, reply->uid);
-    if (!entry || !entry->reservation)
+    struct entry *entry = entry_find(ledger, reply->uid);
+    if (!entry || !reservation_of(entry))
         return;
-    entry->reservation->unrecorded &= !*reply->reserved_node;
+    reservation_of(entry)->unrecorded &= !*reply->reserved_node;
     entry_update(ledger, reply);
 }
 
@@ -133,48 +141,49 @@ void reservation_cancel(struct ledger *ledger, struct entry *entry, bool recorde
     if (!reservation_is_ours(entry))
         return;
     give_room_back(ledger, entry);
-    entry->reservation->lapsed = true;
-    entry->reservation->unrecorded = false;
+    reservation_of(entry)->lapsed = true;
+    reservation_of(entry)->unrecorded = false;
     if (!recorded)
-        reservation_forget(ledger, entry);
+        part_drop(&entry->parts[RESERVATIONS]);
 }
 
 uint32_t reservation_node(const struct ledger *ledger, const struct entry *entry)
 {
-    return entry->reservation ? cluster_find(&ledger->cluster, entry->reservation->node_key) : NO_NODE;
+    return reservation_of(entry) ? cluster_find(&ledger->cluster, reservation_of(entry)->node_key) : NO_NODE;
 }
 
 void reservation_tried(struct entry *entry, bool offered)
 {
-    if (!entry->reservation)
+    if (!reservation_of(entry))
         return;
-    entry->reservation->unoffered = !offered;
-    entry->reservation->woken &= !offered;
+    reservation_of(entry)->unoffered = !offered;
+    reservation_of(entry)->woken &= !offered;
 }
 
 void reservation_wake_failed(struct ledger *ledger, const char *uid)
 {
-    struct entry *entry = ledger_find(ledger, uid);
-    if (entry && entry->reservation)
-        entry->reservation->woken = false;
+    struct entry *entry = entry_find(ledger, uid);
+    if (entry && reservation_of(entry))
+        reservation_of(entry)->woken = false;
+    waking_failed(ledger, uid);
 }
 
 void reservations_restore(struct ledger *ledger, int64_t now_ms)
 {
-    for (struct reservation *each = ledger->reservations; each; each = each->next)
-        if (!each->lapsed && each->entry->state == POD_WAITING)
+    for (struct link *each = next_due(ledger); each; each = each->next)
+        if (reservation_stands(each->entry) && each->entry->state == POD_WAITING)
             book(ledger, each->entry, now_ms);
 }
 
 bool reservations_contest(const struct ledger *ledger, const struct entry *entry, uint32_t node, int64_t now_ms)
 {
     enum reach reach = entry->needs->reach;
-    for (const struct entry *other = ledger->sites[node].pods; other; other = other->on_node.next)
-        if (victim_is_in_doubt(other, now_ms) ||
+    for (const struct entry *other = ledger->nodes[node].pods; other; other = other->next)
+        if (pod_may_yet_stay(other, now_ms) ||
             (other != entry && other->state == POD_RESERVED && !entry_yields_to(other, entry) &&
              (reach || (other->needs && other->needs->reach))))
             return true;
-    for (const struct reservation *each = ledger->reservations; each && reach == REACH_CLUSTER; each = each->next) {
+    for (struct link *each = next_due(ledger); each && reach == REACH_CLUSTER; each = each->next) {
         const struct entry *other = each->entry;
         if (other != entry && other->state == POD_RESERVED && other->priority >= entry->priority && other->needs &&
             other->needs->reach == REACH_CLUSTER && strcmp(other->namespace, entry->namespace) == 0)
@@ -192,13 +201,13 @@ static bool has_lasted(int64_t *since_ms, bool holds, int64_t now_ms, int64_t li
 
 static enum review review_standing(struct ledger *ledger, struct reservation *reservation, int64_t now_ms)
 {
-    struct entry *entry = reservation->entry;
+    struct entry *entry = reservation->link.entry;
     /* A pod that the watch does not show may be long gone, and offered by a scheduler whose own watch lags. */
-    bool sound = book(ledger, entry, now_ms) && entry->seen_in_list;
+    bool sound = book(ledger, entry, now_ms) && entry->listed;
     bool free = entry->state == POD_RESERVED && entry_fits_without_yielders(ledger, entry, entry->node);
-    bool wake = free && !reservation->woken && entry->queue;
+    bool wake = free && !reservation->woken && waking_is_enlisted(entry);
     reservation->woken = free;
-    bool changed = entry->state == POD_RESERVED && ledger->sites[entry->node].changed_epoch > reservation->epoch;
+    bool changed = entry->state == POD_RESERVED && node_changed_since(ledger, entry->node, reservation->epoch);
     reservation->lapsed =
         has_lasted(&reservation->unoffered_since_ms, reservation->unoffered && (free || changed), now_ms,
                    UNOFFERED_MS) ||
@@ -212,16 +221,16 @@ static enum review review_standing(struct ledger *ledger, struct reservation *re
 
 enum review reservation_review(struct ledger *ledger, int64_t now_ms, struct pod_ref *out)
 {
-    struct reservation *reservation = ledger->reservations;
+    struct reservation *reservation = (struct reservation *)next_due(ledger);
     if (!reservation || reservation->review_ms > now_ms)
         return REVIEW_NONE_DUE;
-    struct entry *entry = reservation->entry;
+    struct entry *entry = reservation->link.entry;
     *out = pod_ref_of(entry);
-    unlink_reservation(ledger, reservation);
+    link_move(&reservation->link, NULL);
     if (reservation->lapsed && reservation->by == RESERVED_BY_SCHEDULER)
         return REVIEW_NOTHING_TO_DO;
     reservation->review_ms = now_ms + REVIEW_MS;
-    DL_APPEND(ledger->reservations, reservation); /* NOLINT(clang-analyzer-core.NullDereference): a head has a prev */
+    link_move(&reservation->link, ledger->parts[RESERVATIONS]);
 
     if (reservation->lapsed) {
         if (now_ms < reservation->erasing.due_ms)
@@ -235,13 +244,7 @@ enum review reservation_review(struct ledger *ledger, int64_t now_ms, struct pod
         replace(ledger, entry, 0, RESERVED_BY_SCHEDULER);
         return entry->state == POD_WAITING ? REVIEW_WAKE : REVIEW_NOTHING_TO_DO;
     }
-    return entry->state <= POD_RESERVED ? review_standing(ledger, reservation, now_ms) : REVIEW_NOTHING_TO_DO;
-}
-
-static void give_way(struct ledger *ledger, struct entry *other, const struct entry *entry)
-{
-    if (entry_yields_to(other, entry))
-        site_vacated(ledger, entry_unbook(ledger, other));
+    return state_is_unplaced(entry->state) ? review_standing(ledger, reservation, now_ms) : REVIEW_NOTHING_TO_DO;
 }
 
 static bool is_in_the_way(struct ledger *ledger, const struct entry *other, struct entry *entry,
@@ -253,19 +256,25 @@ static bool is_in_the_way(struct ledger *ledger, const struct entry *other, stru
 
 bool entry_make_way(struct ledger *ledger, struct entry *entry, const struct decision *decision)
 {
-    bool plans = false, reservations = false;
-    for (struct entry *held = ledger->held; held && ledger->plans.count && !plans; held = held->in_queue.next)
-        plans = is_in_the_way(ledger, held, entry, decision);
-    for (struct entry *held = ledger->held, *next; held && plans; held = next) {
-        next = held->in_queue.next;
-        give_way(ledger, held, entry);
-    }
-    for (struct reservation *each = ledger->reservations; each; each = each->next) {
+    const struct list *planned = holds_planned(ledger);
+    bool gave_way = false;
+    for (struct link *each = planned->first; each && !gave_way; each = each->next)
+        gave_way = is_in_the_way(ledger, each->entry, entry, decision);
+    while (gave_way && planned->first)
+        entry_release(ledger, planned->first->entry);
+    for (struct link *each = next_due(ledger); each; each = each->next) {
         if (is_in_the_way(ledger, each->entry, entry, decision)) {
-            give_way(ledger, each->entry, entry);
-            entry_enqueue(each->entry, &ledger->refused);
-            reservations = true;
+            entry_release(ledger, each->entry);
+            waking_enlist(ledger, each->entry, false);
+            gave_way = true;
         }
     }
-    return plans || reservations;
+    return gave_way;
 }
+
+static void drop(const struct event *event)
+{
+    part_drop(&event->entry->parts[RESERVATIONS]);
+}
+
+const struct feature reservations_feature = {sizeof(struct list), .on = {[POD_RENEWED] = follow, [POD_PLACED] = drop}};

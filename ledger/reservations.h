@@ -1,25 +1,10 @@
 /* ledger/reservations.h: the room that is kept for a pod while its victims leave.
  * A reservation is booked on top of those victims, so that their room is never free to others. */
 #pragma once
-#include "ledger/victims.h"
+#include "ledger/types.h"
 
-/* Who evicts the victims, and so how the reservation is recorded on the pod. */
-enum reserver {
-    RESERVED_BY_US,        /* our annotation */
-    RESERVED_BY_SCHEDULER, /* status.nominatedNodeName */
-};
-
-bool reservation_stands(const struct entry *entry);
-/* Whether the pod carries our annotation, or may. */
-bool reservation_is_ours(const struct entry *entry);
-
-/* Keeps room for a pod whose victims have been doomed. The pod's record is ignored until reservation_written() or,
- * for the scheduler, until the nomination shows. */
-void reservation_make(struct ledger *ledger, struct entry *entry, uint32_t node, enum reserver by, int64_t now_ms);
 /* Takes the reply to a write of our annotation. */
 void reservation_written(struct ledger *ledger, struct pod *reply);
-/* Gives the room up. `recorded` says whether our annotation may have been written, and so must be erased. */
-void reservation_cancel(struct ledger *ledger, struct entry *entry, bool recorded);
 
 enum review {
     REVIEW_NONE_DUE,
@@ -32,9 +17,22 @@ enum review reservation_review(struct ledger *ledger, int64_t now_ms, struct pod
 void reservation_wake_failed(struct ledger *ledger, const char *uid);
 
 /* For the ledger's own files. */
-/* Follows the annotation or nomination that an unbound pod carries. */
-void reservation_follow(struct ledger *ledger, struct entry *entry, const struct pod *pod);
-void reservation_forget(struct ledger *ledger, struct entry *entry);
+/* Who evicts the victims, and so how the reservation is recorded on the pod. */
+enum reserver {
+    RESERVED_BY_US,        /* our annotation */
+    RESERVED_BY_SCHEDULER, /* status.nominatedNodeName */
+};
+
+bool reservation_exists(const struct entry *entry);
+/* Whether it exists and has not lapsed. */
+bool reservation_stands(const struct entry *entry);
+/* Whether the pod carries our annotation, or may. */
+bool reservation_is_ours(const struct entry *entry);
+/* Keeps room for a pod whose victims are expected to leave. The pod's record is ignored until reservation_written() or,
+ * for the scheduler, until the nomination shows. */
+void reservation_make(struct ledger *ledger, struct entry *entry, uint32_t node, enum reserver by, int64_t now_ms);
+/* Gives the room up. `recorded` says whether our annotation may have been written, and so must be erased. */
+void reservation_cancel(struct ledger *ledger, struct entry *entry, bool recorded);
 /* After each try by the scheduler. `offered` says whether the reserved node passed its own checks. */
 void reservation_tried(struct entry *entry, bool offered);
 /* The reserved node, or NO_NODE. */

@@ -2,16 +2,15 @@
 
 #include <stdlib.h>
 
+#include "ledger/borrow.h"
 #include "ledger/budgets.h"
-#include "ledger/entry.h"
+#include "ledger/core.h"
+#include "ledger/departures.h"
+#include "ledger/holds.h"
 #include "scoring/model/scratch.h"
 
 enum {
-    DOOM_MS = 10000,    /* within which an evicted pod should be seen terminating */
-    OVERDUE_MS = 60000, /* past its grace period, after which a terminating pod is taken to be stuck */
-    FIRST_SPARE_MS = 5000,
-    MOST_SPARE_MS = 300000,
-    MOST_TURNS = 4,
+    MOST_TURNS = 4
 };
 
 struct candidate {
@@ -23,7 +22,9 @@ struct candidate {
     int64_t order[4];
 };
 
+/* The search for victims on one node. */
 struct hunt {
+    struct ledger *ledger;
     struct victim_query *asked;
     struct query query;
     struct scratch staying; /* the node with only the pods that cannot be evicted */
@@ -96,7 +97,7 @@ static void let_back_in_order(struct hunt *hunt, struct victims *best)
     scratch_copy(&kept, &hunt->staying.node);
     for (struct candidate *each = hunt->candidates; each < hunt->candidates + hunt->count; each++) {
         scratch_copy(&trial, &kept.node);
-        scratch_book(&trial, each->entry->booking);
+        node_book_on_trial(&trial.node, each->entry->booking);
         each->goes = !fit_place(&hunt->query, &trial.node, &placement);
         if (!each->goes)
             scratch_copy(&kept, &trial.node);
@@ -146,18 +147,6 @@ static void try_orders(struct hunt *hunt, struct victims *best)
     }
 }
 
-bool victim_is_leaving(struct entry *entry, int64_t now_ms)
-{
-    struct as_victim *victim = &entry->as_victim;
-    if (entry->state != POD_BOUND)
-        return false;
-    if (!entry->terminating)
-        return now_ms < victim->doomed_until_ms;
-    if (!victim->stuck_ms)
-        victim->stuck_ms = now_ms + victim->grace_ms + OVERDUE_MS;
-    return now_ms < victim->stuck_ms;
-}
-
 static bool is_chosen(const struct victim_query *asked, const struct entry *entry)
 {
     return asked->chosen && key_map_find(asked->chosen, entry->key);
@@ -169,11 +158,11 @@ static bool is_last_companion(struct ledger *ledger, const struct victim_query *
     const struct needs *needs = asked->preemptor->needs;
     for (size_t i = 0; entry->traits && i < needs->companion_count; i++) {
         bool last = selector_matches(&needs->companions[i], entry->traits);
-        for (struct entry *other = ledger->sites[asked->node].pods; last && other; other = other->on_node.next) {
+        for (struct entry *other = ledger->nodes[asked->node].pods; last && other; other = other->next) {
             bool outranks =
                 other->priority != entry->priority ? other->priority > entry->priority : other->key > entry->key;
             last = !outranks || other->state != POD_BOUND || other->terminating || !other->traits ||
-                   victim_is_leaving(other, asked->now_ms) || is_chosen(asked, other) ||
+                   pod_is_leaving(other, asked->now_ms) || is_chosen(asked, other) ||
                    strcmp(other->namespace, entry->namespace) != 0 ||
                    !selector_matches(&needs->companions[i], other->traits);
         }
@@ -199,7 +188,7 @@ static bool may_evict(struct ledger *ledger, struct hunt *hunt, struct entry *ot
         hunt->hindrances |= HINDERED_FOR_NOW;
         return false;
     }
-    if (asked->now_ms < other->as_victim.spared.due_ms) {
+    if (pod_is_spared(other, asked->now_ms)) {
         hunt->hindrances |= HINDERED_BY_BUDGET | HINDERED_FOR_NOW;
         return false;
     }
@@ -214,29 +203,30 @@ static bool may_evict(struct ledger *ledger, struct hunt *hunt, struct entry *ot
 static void begin_hunt(struct ledger *ledger, struct hunt *hunt)
 {
     const struct victim_query *asked = hunt->asked;
-    hunt->query = (struct query){.policy = &policy_best_fit, .request = ledger_query(ledger, asked->preemptor).request};
+    hunt->ledger = ledger;
+    hunt->query = (struct query){.policy = &policy_best_fit, .request = entry_query(ledger, asked->preemptor).request};
     scratch_copy(&hunt->staying, &ledger->cluster.nodes[asked->node]);
     /* A fraction can use an open holder's card as it is. */
     hunt->staying.node.reclaimable = LOAN_CLOSING | (hunt->query.request->seat_request_count ? LOAN_OPEN : 0);
     /* Nobody is evicted for a card that the node may well fail to lend. */
-    hunt->staying.node.lending_paused |=
-        hunt->staying.node.lending_faults > 1 || ledger->sites[asked->node].lender.refused;
+    hunt->staying.node.lending_paused |= borrow_is_doubtful(ledger, asked->node);
 }
 
-static void sort_out_pods(struct ledger *ledger, struct hunt *hunt)
+static bool goes_anyway(const struct victim_query *asked, struct entry *other)
 {
-    const struct victim_query *asked = hunt->asked;
-    node_clear(&hunt->staying.node);
-    for (struct entry *other = ledger->sites[asked->node].pods; other; other = other->on_node.next) {
-        if (other == asked->preemptor || victim_is_leaving(other, asked->now_ms) || is_chosen(asked, other) ||
-            entry_yields_to(other, asked->preemptor))
-            continue;
-        if (may_evict(ledger, hunt, other))
-            *APPEND(hunt->candidates, hunt->count) =
-                (struct candidate){.entry = other, .budget = budget_of(ledger, other)};
-        else
-            scratch_book(&hunt->staying, other->booking);
-    }
+    return other == asked->preemptor || pod_is_leaving(other, asked->now_ms) || is_chosen(asked, other);
+}
+
+/* Lists the pod as a candidate, if it can be one. */
+static bool must_stay(struct entry *other, void *context)
+{
+    struct hunt *hunt = context;
+    if (goes_anyway(hunt->asked, other) || entry_yields_to(other, hunt->asked->preemptor))
+        return false;
+    if (!may_evict(hunt->ledger, hunt, other))
+        return true;
+    *APPEND(hunt->candidates, hunt->count) = (struct candidate){other, .budget = budget_of(hunt->ledger, other)};
+    return false;
 }
 
 static bool is_picked(const struct victims *victims, const struct entry *entry)
@@ -251,7 +241,7 @@ static bool overdraws(struct ledger *ledger, const struct hunt *hunt, const stru
                       const struct known_budget *budget)
 {
     int drawn = 0;
-    for (struct entry *other = ledger->sites[hunt->asked->node].pods; other; other = other->on_node.next)
+    for (struct entry *other = ledger->nodes[hunt->asked->node].pods; other; other = other->next)
         drawn += (is_picked(victims, other) || is_chosen(hunt->asked, other)) && budget_of(ledger, other) == budget;
     return drawn > budget_left(budget, hunt->asked->now_ms);
 }
@@ -272,20 +262,21 @@ static bool keep_one_over_budget(struct ledger *ledger, struct hunt *hunt, const
     if (!kept)
         return false;
     hinder(hunt, kept->budget);
-    scratch_book(&hunt->staying, kept->entry->booking);
+    node_book_on_trial(&hunt->staying.node, kept->entry->booking);
     *kept = hunt->candidates[--hunt->count];
     return true;
+}
+
+static bool is_out_of_reach(struct entry *other, void *context)
+{
+    const struct victim_query *asked = context;
+    return !goes_anyway(asked, other) && (other->priority >= asked->preemptor->priority || other->booking.holder_key);
 }
 
 /* Whether the pod would fit were every pod of lower priority gone. */
 static bool has_hope(struct ledger *ledger, struct hunt *hunt)
 {
-    const struct victim_query *asked = hunt->asked;
-    node_clear(&hunt->staying.node);
-    for (struct entry *other = ledger->sites[asked->node].pods; other; other = other->on_node.next)
-        if (other != asked->preemptor && !victim_is_leaving(other, asked->now_ms) && !is_chosen(asked, other) &&
-            (other->priority >= asked->preemptor->priority || other->booking.holder_key))
-            scratch_book(&hunt->staying, other->booking);
+    node_rebook(ledger, hunt->asked->node, &hunt->staying.node, is_out_of_reach, hunt->asked);
     struct placement placement;
     return fit_place(&hunt->query, &hunt->staying.node, &placement);
 }
@@ -300,7 +291,7 @@ bool victims_could_help(struct ledger *ledger, struct entry *entry, uint32_t nod
 static bool hunt_within_budgets(struct ledger *ledger, struct hunt *hunt, size_t turn, struct victims *out)
 {
     hunt->count = 0;
-    sort_out_pods(ledger, hunt);
+    node_rebook(ledger, hunt->asked->node, &hunt->staying.node, must_stay, hunt);
     for (size_t i = 0; i < hunt->count; i++)
         measure(hunt, &hunt->candidates[i]);
     victims_free(out);
@@ -339,36 +330,22 @@ bool victims_suffice(struct ledger *ledger, struct entry *entry, uint32_t node, 
     return victims_find(ledger, &(struct victim_query){entry, node, now_ms, chosen, .bar = &anybody}, &victims);
 }
 
-void victim_doom(struct ledger *ledger, const char *uid, bool doomed, int64_t now_ms)
+bool entry_yields_to(const struct entry *other, const struct entry *entry)
 {
-    struct entry *entry = ledger_find(ledger, uid);
-    if (!entry)
-        return;
-    entry->as_victim.doomed_until_ms = doomed ? now_ms + DOOM_MS : 0;
-    entry->as_victim.left_to_scheduler = false;
+    return hold_reason(other) == HOLD_FOR_PLAN || (other->state == POD_RESERVED && other->priority < entry->priority);
 }
 
-bool victim_is_in_doubt(const struct entry *entry, int64_t now_ms)
+static bool does_not_yield(struct entry *other, void *entry)
 {
-    return entry->as_victim.left_to_scheduler && !entry->terminating && now_ms < entry->as_victim.doomed_until_ms;
-}
-
-void victim_spare(struct ledger *ledger, const char *uid, int64_t now_ms)
-{
-    struct entry *entry = ledger_find(ledger, uid);
-    if (entry)
-        backoff_extend(&entry->as_victim.spared, now_ms, FIRST_SPARE_MS, MOST_SPARE_MS);
+    return other != entry && !entry_yields_to(other, entry);
 }
 
 bool entry_fits_without_yielders(struct ledger *ledger, struct entry *entry, uint32_t node)
 {
     struct scratch scratch;
     scratch_copy(&scratch, &ledger->cluster.nodes[node]);
-    node_clear(&scratch.node);
-    for (const struct entry *other = ledger->sites[node].pods; other; other = other->on_node.next)
-        if (other != entry && !entry_yields_to(other, entry))
-            scratch_book(&scratch, other->booking);
-    struct query query = ledger_query(ledger, entry);
+    node_rebook(ledger, node, &scratch.node, does_not_yield, entry);
+    struct query query = entry_query(ledger, entry);
     struct placement placement;
     return fit_place(&query, &scratch.node, &placement);
 }

@@ -1,6 +1,7 @@
 /* ledger/victims.h: the one routine that picks which pods must leave a node, among plugin pods and sharers alike. */
 #pragma once
-#include "ledger/ledger.h"
+#include "ledger/types.h"
+#include "scoring/fit/fit.h"
 
 /* What it costs to lose some pods. */
 struct loss {
@@ -22,7 +23,7 @@ enum hindrance {
 };
 
 struct victim_query {
-    struct entry *preemptor; /* must have a demand */
+    struct entry *preemptor; /* must have needs */
     uint32_t node;
     int64_t now_ms;
     const struct key_map *chosen; /* keys of the UIDs that kube-scheduler will delete; or NULL */
@@ -48,14 +49,7 @@ bool victims_suffice(struct ledger *ledger, struct entry *entry, uint32_t node, 
 /* Whether the pod would fit were every pod of lower priority gone, with or without devices and whatever its budget. */
 bool victims_could_help(struct ledger *ledger, struct entry *entry, uint32_t node, int64_t now_ms);
 
-/* Whether the pod is about to be evicted, or is terminating and not stuck at it. */
-bool victim_is_leaving(struct entry *entry, int64_t now_ms);
-/* Says that a bound pod is about to be evicted, or no longer is. */
-void victim_doom(struct ledger *ledger, const char *uid, bool doomed, int64_t now_ms);
-/* Whether /preempt has given the pod up, and the scheduler has not been seen to delete it. */
-bool victim_is_in_doubt(const struct entry *entry, int64_t now_ms);
-/* Leaves a pod alone for a while, since the API server would not evict it. */
-void victim_spare(struct ledger *ledger, const char *uid, int64_t now_ms);
-
+/* The pod that the scheduler is at comes before all that are only planned, and before less urgent reservations. */
+bool entry_yields_to(const struct entry *other, const struct entry *entry);
 /* Whether the pod would fit now, were the pods that yield to it gone. */
 bool entry_fits_without_yielders(struct ledger *ledger, struct entry *entry, uint32_t node);

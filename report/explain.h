@@ -1,4 +1,4 @@
-/* report/explain.h: where a pod is, or why it fits nowhere, in plain words. The caller owns each tree. */
+/* report/explain.h: amounts and devices in plain words. The caller owns each tree. */
 #pragma once
 #include <jansson.h>
 
@@ -12,15 +12,16 @@ struct amount_text {
 /* 18Gi, 14.5Gi or 512Mi; rounded down. */
 struct amount_text amount_of_mib(int64_t mib);
 
+struct unit_name {
+    char text[64];
+};
+
+/* "card 0", or "card 0 slice 1g.5gb", for a position in inventory.units. */
+struct unit_name name_unit(const struct node *node, size_t position);
+
 /* A JSON string, even of text that was cut in the middle of a character. */
+json_t *explain_string(const char *text);
 json_t *explain_text(const char *format, ...) PRINTF_LIKE(1);
 
 /* One sentence for each device that the booking holds. pod_key is from pod_name_key(). */
 json_t *explain_devices(const struct node *node, const struct booking *booking, uint64_t pod_key);
-
-/* {fittingNodes, nearestMiss, reasons: [{reason, nodes}]}, commonest reason first. `admitted` has a flag for each node
- * of the cluster, or is NULL where selectors and taints are not known. */
-json_t *explain_misses(const struct cluster *cluster, const struct query *query, const bool *admitted);
-
-/* What kube-scheduler last said of a pod that it could not place, borrowed; or NULL. */
-json_t *explain_scheduler_message(const json_t *pod);

@@ -87,7 +87,7 @@ static void write_verb(const char *verb, const struct histogram *histogram, stru
     buffer_printf(out, "%s_count{verb=\"%s\"} %" PRIu64 "\n", name, verb, count);
 }
 
-void metrics_write(const struct summary *summary, const struct counters *counters, struct nomination_counts nominations,
+void metrics_write(const struct summary *summary, const struct counters *counters, struct plan_counts nominations,
                    struct buffer *out)
 {
     write_single(out, "leading", "gauge", "1 if this replica may bind pods.", summary->leading);

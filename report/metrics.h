@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/buffer.h"
+#include "ledger/planning.h"
 
 enum {
     VERB_COUNT = 4,
@@ -20,13 +21,9 @@ struct counters {
     _Atomic uint64_t bind_failures, evictions;
 };
 
-struct nomination_counts {
-    uint64_t used, late;
-};
-
 /* Does nothing for a path that is no verb of the extender protocol. */
 void counters_time_verb(struct counters *counters, const char *path, int64_t elapsed_ns);
 
 struct summary;
-void metrics_write(const struct summary *summary, const struct counters *counters, struct nomination_counts nominations,
+void metrics_write(const struct summary *summary, const struct counters *counters, struct plan_counts nominations,
                    struct buffer *out);

@@ -2,9 +2,39 @@
 
 #include <stdlib.h>
 
+#include "report/explain.h"
+#include "report/reasons.h"
 #include "scoring/model/overuse.h"
 
 const char *const shown_state_names[SHOWN_STATE_COUNT] = {"reserved", "held", "binding", "bound"};
+
+enum shown_state shown_state_of(enum pod_state state)
+{
+    if (state_is_committed(state))
+        return state == POD_BOUND ? SHOWN_BOUND : SHOWN_BINDING;
+    return state == POD_HELD ? SHOWN_HELD : SHOWN_RESERVED;
+}
+
+struct node_view node_view_of(const struct ledger *ledger, uint32_t node)
+{
+    struct node_view view = {node_copy(&ledger_cluster(ledger)->nodes[node]), ledger_view_node_pods(ledger, node)};
+    /* A holder is no workload: its card is shown as borrowed. */
+    size_t kept = 0;
+    for (size_t i = 0; i < view.pods.count; i++) {
+        if (view.pods.each[i].booking.holder_key && view.node.lends)
+            pod_view_free(&view.pods.each[i]);
+        else
+            view.pods.each[kept++] = view.pods.each[i];
+    }
+    view.pods.count = kept;
+    return view;
+}
+
+void node_view_free(struct node_view *view)
+{
+    node_free(&view->node);
+    pod_views_free(&view->pods);
+}
 
 /* What is booked and free on one unit. */
 struct usage {
@@ -18,7 +48,8 @@ struct usage {
 struct view {
     const struct node *node;
     const struct inventory *inventory;
-    const struct state_subject *subject;
+    const struct pod_view *pods;
+    bool may_see_pods;
     struct node_figures *figures;
     json_t *warnings;
     json_t *card_pods[MAX_CARDS];
@@ -36,10 +67,10 @@ static json_t *text_or_null(const char *text)
 }
 
 /* `cause` may be NULL. */
-static void warn_of_pod(struct view *view, const struct state_pod *pod, const char *what, const char *cause)
+static void warn_of_pod(struct view *view, const struct pod_view *pod, const char *what, const char *cause)
 {
     json_t *text = NULL;
-    if (!view->subject->may_see_pods)
+    if (!view->may_see_pods)
         text = json_sprintf("a pod %s", what);
     else if (cause)
         text = json_sprintf("pod %s/%s %s: %s", pod->namespace, pod->name, what, cause);
@@ -65,22 +96,23 @@ static int64_t share_mib(const struct unit *unit, const struct booking_item *ite
     return unit->profile[0] || item->amount.compute == FULL_COMPUTE ? unit->memory_mib : item->amount.memory_mib;
 }
 
-static void add_pod(struct view *view, const struct state_pod *pod, const struct booking_item *item, size_t unit,
+static void add_pod(struct view *view, const struct pod_view *pod, const struct booking_item *item, size_t unit,
                     int64_t seats, bool estimated)
 {
-    bool named = view->subject->may_see_pods;
+    bool named = view->may_see_pods;
     const struct unit *device = &view->inventory->units[unit];
-    view->figures->pods[pod - view->subject->pods].memory_mib +=
+    view->figures->pods[pod - view->pods].memory_mib +=
         seats ? seats_mib(view->inventory, device, seats) : share_mib(device, item);
-    int32_t used_mib = overuse_used_mib(view->inventory, pod->uid_key, unit);
-    json_array_append_new(
-        view->card_pods[device->card],
-        json_pack("{s:s?, s:s?, s:s?, s:s, s:o, s:o, s:o, s:o, s:b, s:o, s:b}", "namespace",
-                  named ? pod->namespace : NULL, "name", named ? pod->name : NULL, "uid", named ? pod->uid : NULL,
-                  "state", shown_state_names[pod->state], "memoryMiB", number_if(!seats, item->amount.memory_mib),
-                  "compute", number_if(!seats, item->amount.compute), "replicas", number_if(seats, seats), "slice",
-                  slice_position(view->inventory, unit), "estimated", estimated, "usedMemoryMiB",
-                  number_if(used_mib, used_mib), "overuse", overuse_exceeds(view->node, pod->uid_key, item)));
+    int32_t used_mib = overuse_used_mib(view->inventory, pod->key, unit);
+    json_array_append_new(view->card_pods[device->card],
+                          json_pack("{s:s?, s:s?, s:s?, s:s, s:o, s:o, s:o, s:o, s:b, s:o, s:b}", "namespace",
+                                    named ? pod->namespace : NULL, "name", named ? pod->name : NULL, "uid",
+                                    named ? pod->uid : NULL, "state", shown_state_names[shown_state_of(pod->state)],
+                                    "memoryMiB", number_if(!seats, item->amount.memory_mib), "compute",
+                                    number_if(!seats, item->amount.compute), "replicas", number_if(seats, seats),
+                                    "slice", slice_position(view->inventory, unit), "estimated", estimated,
+                                    "usedMemoryMiB", number_if(used_mib, used_mib), "overuse",
+                                    overuse_exceeds(view->node, pod->key, item)));
     view->usage[unit].seats += seats;
 }
 
@@ -108,13 +140,15 @@ static size_t pool_units(const struct inventory *inventory, int pool, uint8_t *u
 }
 
 /* How many of the claim's seats the agent has seen the kubelet give out. With `show`, puts the pod on those units. */
-static int64_t reported_seats(struct view *view, const struct state_pod *pod, const struct booking_item *item,
+static int64_t reported_seats(struct view *view, const struct pod_view *pod, const struct booking_item *item,
                               const struct pool *pool, bool show)
 {
+    /* The kubelet cannot know the pod before it is bound. */
+    uint64_t name_key = state_is_committed(pod->state) ? pod_name_key(pod->namespace, pod->name) : 0;
     int64_t found = 0;
     for (size_t i = 0; i < view->inventory->holding_count && found < item->seats; i++) {
         const struct holding *holding = &view->inventory->holdings[i];
-        if (holding->pod_key != pod->name_key || view->inventory->units[holding->unit].pool != pool - view->node->pools)
+        if (holding->pod_key != name_key || view->inventory->units[holding->unit].pool != pool - view->node->pools)
             continue;
         int64_t seats = MIN(holding->seats, item->seats - found);
         if (show)
@@ -150,7 +184,7 @@ static int64_t level_of(const struct usage *usage)
     return usage->seats + (usage->loan != 0);
 }
 
-static void deal_unreported_seats(struct view *view, const struct state_pod *pod, const struct booking_item *item)
+static void deal_unreported_seats(struct view *view, const struct pod_view *pod, const struct booking_item *item)
 {
     const struct pool *pool = item->seats ? node_pool(view->node, item->key) : NULL;
     if (!pool)
@@ -168,20 +202,20 @@ static void deal_unreported_seats(struct view *view, const struct state_pod *pod
     }
 }
 
-static void show_share(struct view *view, const struct state_pod *pod, const struct booking_item *item, size_t unit)
+static void show_share(struct view *view, const struct pod_view *pod, const struct booking_item *item, size_t unit)
 {
     struct usage *usage = &view->usage[unit];
     /* Until a holder has a card, the plugin may yet lend another. */
-    add_pod(view, pod, item, unit, 0, view->node->lends && !pod->name_key && !is_borrowed(usage));
+    add_pod(view, pod, item, unit, 0, view->node->lends && !state_is_committed(pod->state) && !is_borrowed(usage));
     usage->booked_mib += share_mib(&view->inventory->units[unit], item);
 }
 
-static void show_known_items(struct view *view, const struct state_pod *pod)
+static void show_known_items(struct view *view, const struct pod_view *pod)
 {
-    if (pod->booking->unreadable)
+    if (pod->booking.unreadable)
         warn_of_pod(view, pod, "may hold any GPU, so none is handed out until it is mended or deleted", pod->problem);
-    for (size_t i = 0; i < pod->booking->item_count; i++) {
-        const struct booking_item *item = &pod->booking->items[i];
+    for (size_t i = 0; i < pod->booking.item_count; i++) {
+        const struct booking_item *item = &pod->booking.items[i];
         const struct pool *pool = node_pool(view->node, item->key);
         int unit = node_unit(view->node, item->key);
         if (item->seats && pool)
@@ -367,23 +401,25 @@ static void add_card_figures(const struct view *view, bool schedulable, struct m
     }
 }
 
-static struct pod_figures pod_figures_of(const struct node *node, const struct state_pod *pod)
+static struct pod_figures pod_figures_of(const struct node *node, const struct pod_view *pod)
 {
     return (struct pod_figures){.namespace = must(strdup(pod->namespace)),
                                 .namespace_key = key_of(pod->namespace),
-                                .state = pod->state,
-                                .overuses = overuse_find(node, pod->uid_key, pod->booking) != NULL};
+                                .state = shown_state_of(pod->state),
+                                .overuses = overuse_find(node, pod->key, &pod->booking) != NULL};
 }
 
-json_t *state_node(const struct state_subject *subject, struct model_table *models, struct node_figures *figures)
+json_t *state_node(const struct node_view *subject, bool may_see_pods, struct model_table *models,
+                   struct node_figures *figures)
 {
-    const struct node *node = subject->node;
-    const struct state_pod *pods = subject->pods;
-    size_t pod_count = subject->pod_count;
+    const struct node *node = &subject->node;
+    const struct pod_view *pods = subject->pods.each;
+    size_t pod_count = subject->pods.count;
     static const struct inventory nothing;
     struct view view = {.node = node,
                         .inventory = node->inventory ? node->inventory : &nothing,
-                        .subject = subject,
+                        .pods = pods,
+                        .may_see_pods = may_see_pods,
                         .figures = figures};
     *figures = (struct node_figures){view.inventory->card_count, pod_count,
                                      new_array(view.inventory->card_count, sizeof *figures->cards),
@@ -399,8 +435,8 @@ json_t *state_node(const struct state_subject *subject, struct model_table *mode
         show_known_items(&view, &pods[i]);
     }
     for (size_t i = 0; i < pod_count; i++)
-        for (size_t j = 0; j < pods[i].booking->item_count; j++)
-            deal_unreported_seats(&view, &pods[i], &pods[i].booking->items[j]);
+        for (size_t j = 0; j < pods[i].booking.item_count; j++)
+            deal_unreported_seats(&view, &pods[i], &pods[i].booking.items[j]);
     count_room(&view);
 
     bool schedulable = view.inventory->ready && !node->cordoned;
@@ -422,4 +458,27 @@ void node_figures_free(struct node_figures *figures)
     free(figures->pods);
     free(figures->cards);
     *figures = (struct node_figures){0};
+}
+
+static json_t *string_or_null(const char *text)
+{
+    return text ? explain_string(text) : json_null();
+}
+
+json_t *state_pending(const struct pod_views *pods, bool may_see_pods)
+{
+    json_t *shown = json_array();
+    for (size_t i = 0; i < pods->count; i++) {
+        const struct pod_view *pod = &pods->each[i];
+        /* A problem quotes the pod's own text, so it is as private as the pod's name. */
+        const char *problem = may_see_pods ? pod->problem : "the pod's GPU request is invalid";
+        json_t *reason = string_or_null(pod->problem           ? problem
+                                        : pod->refusal.refusal ? reason_text(pod->refusal).text
+                                                               : NULL);
+        pod = may_see_pods ? pod : &(struct pod_view){0};
+        json_array_append_new(shown,
+                              json_pack("{s:o, s:o, s:o, s:o}", "namespace", string_or_null(pod->namespace), "name",
+                                        string_or_null(pod->name), "uid", string_or_null(pod->uid), "reason", reason));
+    }
+    return shown;
 }

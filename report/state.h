@@ -2,7 +2,7 @@
 #pragma once
 #include <jansson.h>
 
-#include "scoring/model/node.h"
+#include "ledger/views.h"
 
 enum shown_state {
     SHOWN_RESERVED,
@@ -12,16 +12,8 @@ enum shown_state {
     SHOWN_STATE_COUNT,
 };
 extern const char *const shown_state_names[SHOWN_STATE_COUNT];
-
-/* A pod that holds something on the node. */
-struct state_pod {
-    const char *namespace, *name, *uid;
-    enum shown_state state;
-    const char *problem; /* why its booking is unreadable */
-    const struct booking *booking;
-    uint64_t uid_key;
-    uint64_t name_key; /* as in struct holding; 0 until the kubelet may know the pod */
-};
+/* For a pod that has a node. */
+enum shown_state shown_state_of(enum pod_state state);
 
 /* Nothing is free or stranded on a node that takes no pods. */
 struct card_figures {
@@ -47,13 +39,23 @@ struct node_figures {
     struct pod_figures *pods;
 };
 
-struct state_subject {
-    const struct node *node;
-    const struct state_pod *pods;
-    size_t pod_count;
-    bool may_see_pods; /* their identities and problems */
+/* One node and its pods, copied so that they can be described outside the lock. */
+struct node_view {
+    struct node node; /* with no name at a spare index */
+    struct pod_views pods;
 };
 
-/* The caller owns the tree and the figures. Models are numbered in the table, which grows. */
-json_t *state_node(const struct state_subject *subject, struct model_table *models, struct node_figures *figures);
+struct node_view node_view_of(const struct ledger *ledger, uint32_t node);
+void node_view_free(struct node_view *view);
+#define AUTO_NODE_VIEW __attribute__((cleanup(node_view_free))) struct node_view
+
+/* The caller owns the tree and the figures. Models are numbered in the table, which grows. `may_see_pods` covers their
+ * identities and problems. */
+json_t *state_node(const struct node_view *subject, bool may_see_pods, struct model_table *models,
+                   struct node_figures *figures);
 void node_figures_free(struct node_figures *figures);
+
+enum {
+    MOST_PENDING = 500
+};
+json_t *state_pending(const struct pod_views *pods, bool may_see_pods);

@@ -16,6 +16,21 @@ enum {
     MAX_MODELS_LENGTH = 1024,
 };
 
+struct needs *needs_copy(const struct needs *needs)
+{
+    struct needs *copy = NEW(struct needs);
+    *copy = *needs;
+    copy->models = copy_text(needs->models);
+    for (size_t i = 0; i < needs->request.container_count; i++)
+        copy->container_names[i] = copy_text(needs->container_names[i]);
+    copy->plugin_uses = COPY_ARRAY(needs->plugin_uses, needs->plugin_use_count);
+    for (struct plugin_use *use = copy->plugin_uses; use && use < copy->plugin_uses + copy->plugin_use_count; use++)
+        *use = (struct plugin_use){copy_text(use->container), copy_text(use->resource), use->seats};
+    copy->companions = NULL;
+    copy->companion_count = 0;
+    return copy;
+}
+
 void needs_destroy(struct needs *needs)
 {
     if (!needs)
@@ -26,7 +41,11 @@ void needs_destroy(struct needs *needs)
         selector_free(&needs->companions[i]);
     free(needs->companions);
     free(needs->models);
-    json_decref(needs->plugin_record);
+    for (size_t i = 0; i < needs->plugin_use_count; i++) {
+        free(needs->plugin_uses[i].container);
+        free(needs->plugin_uses[i].resource);
+    }
+    free(needs->plugin_uses);
     free(needs);
 }
 

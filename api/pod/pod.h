@@ -1,10 +1,10 @@
 /* api/pod/pod.h: a Kubernetes Pod, as far as gpupack cares. */
 #pragma once
-#include <jansson.h>
-
 #include "base/error.h"
 #include "scoring/model/budget.h"
 #include "scoring/model/node.h"
+
+typedef struct json_t json_t; /* the ledger reads these structs, and must not see JSON */
 
 /* How far away another pod can be, and still make kube-scheduler refuse this one. */
 enum reach {
@@ -13,12 +13,19 @@ enum reach {
     REACH_CLUSTER,
 };
 
+/* What one container asks of a device plugin, as the record states it. */
+struct plugin_use {
+    char *container, *resource;
+    int64_t seats;
+};
+
 /* What it takes to place a pod and to write its record. */
 struct needs {
     struct request request; /* its models are left for the ledger to look up */
     char *models;           /* NULL for any */
     char *container_names[MAX_CONTAINERS];
-    json_t *plugin_record; /* the record's entries for plugin devices, or NULL */
+    size_t plugin_use_count;
+    struct plugin_use *plugin_uses;
     uint64_t scheduler_key;
     uint64_t likeness; /* equal for pods to which kube-scheduler would offer the same nodes; 0 if that can vary */
     bool spread, may_preempt;
@@ -29,6 +36,8 @@ struct needs {
     bool has_preferences;        /* soft ones, which kube-scheduler scores */
 };
 
+/* Leaves out the companions. */
+struct needs *needs_copy(const struct needs *needs);
 void needs_destroy(struct needs *needs); /* accepts NULL */
 
 enum nomination {

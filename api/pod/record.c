@@ -52,7 +52,12 @@ json_t *record_encode(const struct needs *needs, const struct node *node, const 
     json_t *annotations = json_object();
     if (!request_wants_gpu(&needs->request))
         return annotations;
-    json_t *containers = needs->plugin_record ? json_deep_copy(needs->plugin_record) : json_array();
+    json_t *containers = json_array();
+    for (size_t i = 0; i < needs->plugin_use_count; i++) {
+        const struct plugin_use *use = &needs->plugin_uses[i];
+        json_array_append_new(containers, json_pack("{s:s, s:s, s:I}", "name", use->container, "resource",
+                                                    use->resource, "count", (json_int_t)use->seats));
+    }
     for (size_t i = 0; i < needs->request.container_count; i++)
         json_array_append_new(
             containers, encode_container(needs->container_names[i], i, node, placement, device_prefix, annotations));
@@ -91,7 +96,7 @@ void record_strip(json_t *annotations)
             json_object_del(annotations, key);
 }
 
-/* Here a grant's device is a position among the claims. */
+/* Here a share's device is a position among the items. */
 struct reading {
     struct share container_shares[MAX_SHARES];
     struct booking_item items[MAX_SHARES];

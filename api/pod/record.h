@@ -1,5 +1,7 @@
 /* api/pod/record.h: the annotations that say which devices a pod was given. */
 #pragma once
+#include <jansson.h>
+
 #include "api/pod/pod.h"
 #include "scoring/fit/fit.h"
 
@@ -17,5 +19,5 @@ void record_add_cdi(json_t *annotations);
 /* Removes all that those two write. A CDI annotation that says something else is the user's, and stays. */
 void record_strip(json_t *annotations);
 
-/* Adds the claims of a bound pod's record to the booking. A record that gives less than the demand is an error. */
+/* Adds the devices of a bound pod's record to the booking. A record that gives less than it needs is an error. */
 int record_decode(const json_t *pod, const struct needs *needs, struct booking *booking, struct error *err);

@@ -95,10 +95,8 @@ static int add_seats(struct totals *totals, const json_t *container, enum phase 
     seat_request->seats = MIN(totals->seats[at].most, INT32_MAX);
     seat_request->most_in_one_container = MAX(seat_request->most_in_one_container, MIN(seats, INT32_MAX));
 
-    if (!needs->plugin_record)
-        needs->plugin_record = json_array();
-    json_array_append_new(needs->plugin_record, json_pack("{s:s, s:s, s:I}", "name", tree_text(container, "name"),
-                                                          "resource", resource, "count", (json_int_t)seats));
+    *APPEND(needs->plugin_uses, needs->plugin_use_count) =
+        (struct plugin_use){copy_text(tree_text(container, "name")), copy_text(resource), seats};
     return 0;
 }
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/json/tree.h"
-#include "report/reasons.h"
 
 enum {
     MAX_POD_BYTES = 4 << 20
@@ -196,7 +195,8 @@ static void add_failure(struct buffer *out, struct span name, const struct buffe
     buffer_add(out, quoted_reason->data, quoted_reason->length);
 }
 
-static void add_failures(const struct offer *offer, const struct verdict *verdicts, bool draining, struct buffer *out)
+static void add_failures(const struct offer *offer, const struct verdict *verdicts, verdict_writer *write,
+                         bool draining, struct buffer *out)
 {
     struct verdict worded[REFUSAL_COUNT] = {0};
     struct buffer quoted[REFUSAL_COUNT] = {0};
@@ -208,7 +208,7 @@ static void add_failures(const struct offer *offer, const struct verdict *verdic
         if (!quoted[refusal].length || memcmp(&worded[refusal], &verdicts[i], sizeof *worded) != 0) {
             worded[refusal] = verdicts[i];
             quoted[refusal].length = 0;
-            buffer_add_quoted(&quoted[refusal], reason_text(verdicts[i]).text);
+            write(verdicts[i], &quoted[refusal]);
         }
         add_failure(out, offer->nodes[i].text, &quoted[refusal]);
     }
@@ -220,11 +220,12 @@ static void add_failures(const struct offer *offer, const struct verdict *verdic
 /* kube-scheduler can find no victims on a node that only we refuse. If it tried, it would list those nodes on the pod
  * in a new order each time, and each such write queues the pod again. A node where victims are leaving is the
  * exception: were that unresolvable, the scheduler would stop waiting for them and pick more. */
-void filter_reply_refusing(const struct offer *offer, const struct verdict *verdicts, struct buffer *out)
+void filter_reply_refusing(const struct offer *offer, const struct verdict *verdicts, verdict_writer *write,
+                           struct buffer *out)
 {
     add_passing(offer, NULL, out);
-    add_failures(offer, verdicts, true, out);
-    add_failures(offer, verdicts, false, out);
+    add_failures(offer, verdicts, write, true, out);
+    add_failures(offer, verdicts, write, false, out);
     buffer_add_text(out, "}");
 }
 

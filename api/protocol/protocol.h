@@ -31,8 +31,11 @@ void offer_free(struct offer *offer);
 /* Passes the nodes whose cost is not NO_FIT. */
 void filter_reply_passing(const struct offer *offer, const float *costs, struct buffer *out);
 void filter_reply_one(const struct offer *offer, size_t position, struct buffer *out);
+/* Adds the verdict in words, as a JSON string. */
+typedef void verdict_writer(struct verdict verdict, struct buffer *out);
 /* Passes none, with a verdict for each. */
-void filter_reply_refusing(const struct offer *offer, const struct verdict *verdicts, struct buffer *out);
+void filter_reply_refusing(const struct offer *offer, const struct verdict *verdicts, verdict_writer *write,
+                           struct buffer *out);
 /* Passes none, since the pod itself is at fault. */
 void filter_reply_invalid(const struct offer *offer, const char *problem, struct buffer *out);
 

@@ -3,43 +3,8 @@
 #include <stdlib.h>
 
 #include "cli/simulate/stock.h"
-
-static void *copy_array(const void *array, size_t count, size_t size)
-{
-    return count ? memcpy(new_array(count, size), array, count * size) : NULL;
-}
-
-static char *copy_text(const char *text)
-{
-    return text ? must(strdup(text)) : NULL;
-}
-
-/* The ledger takes over what it is given, and copying is far cheaper than decoding again. */
-static struct inventory *copy_inventory(const struct inventory *original)
-{
-    struct inventory *copy = NEW(struct inventory);
-    *copy = *original;
-    copy->cards = copy_array(original->cards, original->card_count, sizeof *copy->cards);
-    copy->units = copy_array(original->units, original->unit_count, sizeof *copy->units);
-    copy->pools = copy_array(original->pools, original->pool_count, sizeof *copy->pools);
-    copy->extras = copy_array(original->extras, original->extra_count, sizeof *copy->extras);
-    copy->warnings = NULL;
-    copy->warning_count = 0;
-    return copy;
-}
-
-static struct needs *copy_needs(const struct needs *original)
-{
-    struct needs *copy = NEW(struct needs);
-    *copy = *original;
-    copy->models = copy_text(original->models);
-    for (size_t i = 0; i < original->request.container_count; i++)
-        copy->container_names[i] = copy_text(original->container_names[i]);
-    copy->companions = NULL;
-    copy->companion_count = 0;
-    copy->plugin_record = NULL; /* no record is written */
-    return copy;
-}
+#include "ledger/decide.h"
+#include "ledger/views.h"
 
 static struct policy *create_policy(const char *name)
 {
@@ -60,13 +25,13 @@ void run_start(struct run *run, const struct workload *workload, const char *pol
     *run = (struct run){
         .workload = workload,
         .rounds_up = strcmp(policy, STOCK_POLICY) == 0,
-        .ledger = ledger_create(create_policy(policy), 0),
+        .ledger = ledger_create((struct ledger_settings){.policy = create_policy(policy)}),
         .decision = {count, new_array(count, sizeof(uint32_t)), .costs = new_array(count, sizeof(float))},
     };
     for (size_t i = 0; i < count; i++) {
         struct object_name name = manifest_node_name(i);
-        ledger_node_seen(run->ledger, name.text, copy_inventory(workload->nodes[i].inventory));
-        run->decision.nodes[i] = cluster_find(&run->ledger->cluster, key_of(name.text));
+        ledger_node_seen(run->ledger, name.text, inventory_share(workload->nodes[i].inventory));
+        run->decision.nodes[i] = cluster_find(ledger_cluster(run->ledger), key_of(name.text));
     }
 }
 
@@ -76,7 +41,7 @@ static bool place(struct run *run, const struct shape *shape, const char *name)
     if (!needs)
         return false;
     AUTO_POD pod = {
-        name, "default", name, "", "", .nominated_node = "", .reserved_node = "", .needs = copy_needs(needs)};
+        name, "default", name, "", "", .nominated_node = "", .reserved_node = "", .needs = needs_copy(needs)};
     return ledger_place(run->ledger, &pod, &run->decision, NULL) != NO_NODE;
 }
 
@@ -84,8 +49,7 @@ bool run_fits(struct run *run, const struct shape *shape)
 {
     const char *name = "trial";
     bool placed = place(run, shape, name);
-    if (ledger_find(run->ledger, name))
-        ledger_pod_gone(run->ledger, name);
+    ledger_pod_gone(run->ledger, name);
     return placed;
 }
 
@@ -110,8 +74,7 @@ void run_event(struct run *run, const struct event *event)
         if (event->counted)
             count_arrival(&run->tally, shape, placed);
         run->tally.allocated += placed ? shape->amount : 0;
-    } else if (ledger_find(run->ledger, name.text)) {
-        ledger_pod_gone(run->ledger, name.text);
+    } else if (ledger_pod_gone(run->ledger, name.text)) {
         run->tally.allocated -= shape->amount;
     }
 }

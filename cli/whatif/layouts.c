@@ -96,17 +96,16 @@ static struct inventory *recut_inventory(const struct inventory *old, const stru
 static int64_t count_fitting(const struct misfit *misfit, const struct recut *recut, int64_t most)
 {
     const struct ledger *ledger = misfit->source->ledger;
-    struct inventory *inventory = recut_inventory(ledger->cluster.nodes[recut->node].inventory, recut);
+    struct inventory *inventory = recut_inventory(ledger_cluster(ledger)->nodes[recut->node].inventory, recut);
     if (inventory->unit_count > MAX_DEVICES || inventory->pool_count > MAX_POOLS) {
         inventory_destroy(inventory);
         return 0;
     }
-    struct catalog catalog = ledger->cluster.catalog;
+    struct catalog catalog = ledger_cluster(ledger)->catalog;
     catalog.borrowing = false;
     struct node node = {0};
     node_set_inventory(&node, inventory, &catalog);
-    for (const struct entry *entry = ledger->sites[recut->node].pods; entry; entry = entry->on_node.next)
-        node_book(&node, &entry->booking);
+    ledger_book_without(ledger, recut->node, NULL, 0, &node);
     int64_t count = 0;
     struct placement placement;
     for (; count < most && fit_place(&(struct query){&policy_best_fit, misfit->request, 0}, &node, &placement);
@@ -122,7 +121,7 @@ static int64_t count_fitting(const struct misfit *misfit, const struct recut *re
 /* The one that takes the most pods, with the smallest profile and then the fewest cards. */
 static struct recut best_recut(const struct misfit *misfit, uint32_t index, int64_t most)
 {
-    const struct node *node = &misfit->source->ledger->cluster.nodes[index];
+    const struct node *node = &ledger_cluster(misfit->source->ledger)->nodes[index];
     const struct card *cards = node->inventory->cards;
     struct recut best = {0};
     for (int size = 0; size < MIG_MAX_PROFILES && best.pods < most; size++) {
@@ -183,7 +182,7 @@ static json_t *show_recut(const struct node *node, const struct recut *recut)
 
 json_t *suggest_layouts(const struct misfit *misfit)
 {
-    const struct cluster *cluster = &misfit->source->ledger->cluster;
+    const struct cluster *cluster = ledger_cluster(misfit->source->ledger);
     json_t *layouts = json_array();
     int64_t left = request_wants_gpu(misfit->request) ? misfit->count : 0;
     for (uint32_t node = 0; node < cluster->node_count && left > 0 && json_array_size(layouts) < MAX_LAYOUTS; node++) {

@@ -16,7 +16,7 @@ enum {
 };
 
 struct mover {
-    const struct entry *entry;
+    uint64_t key; /* of its UID */
     json_t *pod;
     struct needs *needs;
 };
@@ -70,17 +70,17 @@ static void add_mover(struct search *search, const json_t *object)
     if (pod_decode(unbound, POD_FROM_FILE, &pod, &unused) < 0 || !pod.needs || pod.terminating ||
         pod.needs->minds_other_pods)
         return;
-    const struct entry *entry = ledger_find(search->ledger, pod.uid);
-    if (!entry || entry->booking.holder_key || entry->booking.unreadable)
+    AUTO_POD_VIEW bound = ledger_view_pod(search->ledger, pod.uid);
+    if (!bound.uid || bound.booking.holder_key || bound.booking.unreadable)
         return;
-    const struct node *node = &search->ledger->cluster.nodes[entry->node];
+    const struct node *node = &ledger_cluster(search->ledger)->nodes[bound.node];
     const struct request *wanted = search->misfit->request;
-    if (!entry->booking.item_count && wanted->cpu_milli <= node->free_cpu_milli &&
+    if (!bound.booking.item_count && wanted->cpu_milli <= node->free_cpu_milli &&
         wanted->memory_bytes <= node->free_memory_bytes)
         return;
-    pod.needs->request.models = models_matching(&search->ledger->cluster.catalog.models, pod.needs->models);
-    struct movers *movers = &search->movers[entry->node];
-    *APPEND(movers->pods, movers->count) = (struct mover){entry, json_incref(unbound), pod.needs};
+    pod.needs->request.models = models_matching(&ledger_cluster(search->ledger)->catalog.models, pod.needs->models);
+    struct movers *movers = &search->movers[bound.node];
+    *APPEND(movers->pods, movers->count) = (struct mover){bound.key, json_incref(unbound), pod.needs};
     pod.needs = NULL;
 }
 
@@ -89,7 +89,7 @@ static const struct node *current(const struct search *search, const struct over
     for (; overlay; overlay = overlay->earlier)
         if (overlay->node == node)
             return &overlay->scratch.node;
-    return &search->ledger->cluster.nodes[node];
+    return &ledger_cluster(search->ledger)->nodes[node];
 }
 
 static bool place(const struct request *request, const struct node *node, struct placement *placement)
@@ -100,8 +100,9 @@ static bool place(const struct request *request, const struct node *node, struct
 
 static json_t *show_move(const struct mover *mover, const struct node *to, const struct booking *booking)
 {
-    return json_pack("{s:s, s:s, s:s, s:o, s:b}", "namespace", mover->entry->namespace, "name", mover->entry->name,
-                     "to", to->name, "devices", explain_devices(to, booking, 0), "controlled",
+    return json_pack("{s:s, s:s, s:s, s:o, s:b}", "namespace", object_namespace(mover->pod), "name",
+                     tree_text(mover->pod, "metadata", "name"), "to", to->name, "devices",
+                     explain_devices(to, booking, 0), "controlled",
                      json_array_size(tree_get(mover->pod, "metadata", "ownerReferences")) > 0);
 }
 
@@ -113,7 +114,7 @@ static bool rehouse(struct search *search, size_t next, const struct overlay *ea
     const struct mover *mover = search->chosen[next];
     bool done = false;
     int tried = 0;
-    for (uint32_t i = 0; i < search->ledger->cluster.node_count && !done && tried < MAX_DESTINATIONS; i++) {
+    for (uint32_t i = 0; i < ledger_cluster(search->ledger)->node_count && !done && tried < MAX_DESTINATIONS; i++) {
         const struct node *node = current(search, earlier, i);
         struct placement placement;
         search->steps_left--;
@@ -126,7 +127,7 @@ static bool rehouse(struct search *search, size_t next, const struct overlay *ea
         struct overlay overlay = {.node = i, .earlier = earlier};
         struct booking booking = fit_booking(&mover->needs->request, node, &placement);
         scratch_copy(&overlay.scratch, node);
-        scratch_book(&overlay.scratch, booking);
+        node_book_on_trial(&overlay.scratch.node, booking);
         done = rehouse(search, next + 1, &overlay);
         if (done)
             json_array_insert_new(search->moves, 0, show_move(mover, node, &booking));
@@ -138,21 +139,17 @@ static bool rehouse(struct search *search, size_t next, const struct overlay *ea
 static bool try_chosen(struct search *search)
 {
     struct overlay overlay = {.node = search->node};
-    scratch_copy(&overlay.scratch, &search->ledger->cluster.nodes[search->node]);
-    node_clear(&overlay.scratch.node);
-    for (const struct entry *entry = search->ledger->sites[search->node].pods; entry; entry = entry->on_node.next) {
-        bool leaves = false;
-        for (size_t i = 0; i < search->count; i++)
-            leaves |= search->chosen[i]->entry == entry;
-        if (!leaves)
-            scratch_book(&overlay.scratch, entry->booking);
-        search->steps_left--;
-    }
+    scratch_copy(&overlay.scratch, &ledger_cluster(search->ledger)->nodes[search->node]);
+    uint64_t keys[MAX_MOVES];
+    for (size_t i = 0; i < search->count; i++)
+        keys[i] = search->chosen[i]->key;
+    search->steps_left -=
+        (int64_t)ledger_book_without(search->ledger, search->node, keys, search->count, &overlay.scratch.node);
     struct placement placement;
     if (!place(search->misfit->request, &overlay.scratch.node, &placement))
         return false;
     struct booking booking = fit_booking(search->misfit->request, &overlay.scratch.node, &placement);
-    scratch_book(&overlay.scratch, booking);
+    node_book_on_trial(&overlay.scratch.node, booking);
     booking_free(&booking);
     return rehouse(search, 0, &overlay);
 }
@@ -172,7 +169,7 @@ static bool choose(struct search *search, size_t chosen, size_t first)
 
 static json_t *find_fewest(struct search *search)
 {
-    const struct cluster *cluster = &search->ledger->cluster;
+    const struct cluster *cluster = ledger_cluster(search->ledger);
     const struct query query = {&policy_best_fit, search->misfit->request, 0};
     for (search->count = 1; search->count <= MAX_MOVES; search->count++) {
         for (search->node = 0; search->node < cluster->node_count; search->node++) {
@@ -188,7 +185,7 @@ static json_t *find_fewest(struct search *search)
 json_t *suggest_moves(const struct misfit *misfit)
 {
     const struct source *source = misfit->source;
-    const struct cluster *cluster = &source->ledger->cluster;
+    const struct cluster *cluster = ledger_cluster(source->ledger);
     json_auto_t *moves = json_array();
     struct search search = {.misfit = misfit,
                             .ledger = source->ledger,

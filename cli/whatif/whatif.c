@@ -5,9 +5,10 @@
 #include "api/pod/workloads.h"
 #include "base/json/tree.h"
 #include "cli/terminal.h"
-#include "cli/verdict.h"
 #include "cli/whatif/suggest.h"
+#include "ledger/decide.h"
 #include "report/explain.h"
+#include "report/misses.h"
 
 #define NOT_CHECKED                                                                                                    \
     "pod affinity, topology spread, preferred affinity, volumes, host ports, quotas, pods per node, other "            \
@@ -30,7 +31,7 @@ static int decode_replica(json_t *tree, size_t replica, struct pod *pod, struct 
 /* Places replicas until one does not fit. */
 static json_t *place_replicas(struct ledger *ledger, json_t *tree, size_t replicas, const bool *admitted)
 {
-    size_t node_count = ledger->cluster.node_count;
+    size_t node_count = ledger_cluster(ledger)->node_count;
     struct decision decision = {.nodes = new_array(node_count, sizeof *decision.nodes),
                                 .costs = new_array(node_count, sizeof *decision.costs)};
     for (uint32_t i = 0; i < node_count; i++)
@@ -42,10 +43,10 @@ static json_t *place_replicas(struct ledger *ledger, json_t *tree, size_t replic
         struct error unused;
         if (decode_replica(tree, i, &pod, &unused) < 0 || ledger_place(ledger, &pod, &decision, NULL) == NO_NODE)
             break;
-        const struct entry *entry = ledger_find(ledger, pod.uid);
-        const struct node *node = &ledger->cluster.nodes[entry->node];
+        AUTO_POD_VIEW placed = ledger_view_pod(ledger, pod.uid);
+        const struct node *node = &ledger_cluster(ledger)->nodes[placed.node];
         json_array_append_new(placements, json_pack("{s:s, s:o}", "node", node->name, "devices",
-                                                    explain_devices(node, &entry->booking, 0)));
+                                                    explain_devices(node, &placed.booking, 0)));
     }
     free(decision.nodes);
     free(decision.costs);
@@ -59,10 +60,10 @@ static json_t *describe_misfit(const struct source *source, json_t *tree, const 
     bool decoded = pod_decode(tree, POD_FROM_FILE, &pod, &err) == 0;
     if (!decoded || !pod.needs)
         return json_pack("{s:o}", "invalid", explain_text("%s", decoded ? pod.problem.text : err.text));
-    const struct cluster *cluster = &source->ledger->cluster;
+    const struct cluster *cluster = ledger_cluster(source->ledger);
     struct request *request = &pod.needs->request;
     request->models = models_matching(&cluster->catalog.models, pod.needs->models);
-    json_t *shown = explain_misses(cluster, &(struct query){&policy_best_fit, request, 0}, admitted);
+    json_t *shown = misses_tree(misses_find(cluster, &(struct query){&policy_best_fit, request, 0}, admitted));
     const struct misfit misfit = {source, request, admitted, count};
     json_object_set_new(shown, "moves", suggest_moves(&misfit));
     json_object_set_new(shown, "migLayouts", suggest_layouts(&misfit));
@@ -73,7 +74,7 @@ static json_t *describe_misfit(const struct source *source, json_t *tree, const 
 static bool try_workload(const struct source *source, json_t *workload)
 {
     json_t *tree = tree_get(workload, "pod");
-    bool *admitted = verdict_admitted_nodes(source->ledger, source->nodes, tree);
+    bool *admitted = source_admitted_nodes(source, tree);
     json_object_del(tree_get(tree, "spec"), "nodeName");
     json_t *placements = place_replicas(source->ledger, tree, number(workload, "replicas"), admitted);
     int64_t left = number(workload, "replicas") - (int64_t)json_array_size(placements);
@@ -132,7 +133,7 @@ static void print_misfit(const json_t *misfit)
     }
     terminal_line("The next does not fit: %s",
                   tree_get(misfit, "nearestMiss") ? tree_text(misfit, "nearestMiss") : "no node suits it");
-    verdict_print_reasons(misfit);
+    terminal_reasons(misfit);
     const json_t *moves = tree_get(misfit, "moves"), *layouts = tree_get(misfit, "migLayouts");
     if (moves)
         print_moves(moves);

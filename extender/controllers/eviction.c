@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/json/tree.h"
 #include "base/log.h"
+#include "ledger/departures.h"
 
 enum {
     WATCH_POLL_MS = 5
@@ -33,7 +34,7 @@ bool pod_evict(struct service *service, const struct pod_ref *ref, bool dry_run,
         return true;
     log_info("pod spared", "namespace", ref->namespace, "pod", ref->name, "reason", err.text);
     LOCK(service);
-    victim_spare(service->ledger, ref->uid, clock_ms());
+    departure_refused(service->ledger, ref->uid, clock_ms());
     return false;
 }
 

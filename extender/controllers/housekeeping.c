@@ -2,6 +2,8 @@
 #include "base/clock.h"
 #include "extender/controllers/controllers.h"
 #include "extender/pod_calls.h"
+#include "ledger/views.h"
+#include "ledger/waking.h"
 
 enum step expire_step(struct service *service)
 {
@@ -16,33 +18,27 @@ enum step settle_step(struct service *service)
     struct pod_ref ref;
     {
         LOCK(service);
-        const struct entry *entry = ledger_take_uncertain(service->ledger, &ticket);
-        if (!entry)
+        if (!ledger_take_uncertain(service->ledger, &ticket, &ref))
             return STEP_IDLE;
-        ref = pod_ref_of(entry);
     }
     binding_settle(service, &ref, &ticket, clock_ms() + CALL_MS);
     LOCK(service);
-    const struct entry *entry = ledger_find(service->ledger, ref.uid);
-    return entry && entry->state == POD_UNCERTAIN ? STEP_FAULT : STEP_DONE;
+    AUTO_POD_VIEW pod = ledger_view_pod(service->ledger, ref.uid);
+    return pod.state == POD_UNCERTAIN ? STEP_FAULT : STEP_DONE;
 }
 
-/* kube-scheduler retries a refused pod on cluster events, but a hold that ends is none, and our watch may lag its. */
 enum step wake_step(struct service *service)
 {
     struct pod_ref ref;
     {
         LOCK(service);
-        struct entry *fits;
-        if (!ledger_recheck(service->ledger, clock_ms(), &fits))
-            return STEP_IDLE;
-        if (!fits)
-            return STEP_DONE;
-        ref = pod_ref_of(fits);
+        enum recheck found = waking_recheck(service->ledger, clock_ms(), &ref);
+        if (found != RECHECK_WAKE)
+            return found == RECHECK_NONE_DUE ? STEP_IDLE : STEP_DONE;
     }
     if (pod_wake(service, &ref))
         return STEP_DONE;
     LOCK(service);
-    ledger_wake_failed(service->ledger, ref.uid);
+    waking_failed(service->ledger, ref.uid);
     return STEP_FAULT;
 }

@@ -154,6 +154,5 @@ enum step reservation_step(struct service *service)
         return review == REVIEW_NONE_DUE ? STEP_IDLE : STEP_DONE;
     LOCK(service);
     reservation_wake_failed(service->ledger, ref.uid);
-    ledger_wake_failed(service->ledger, ref.uid);
     return STEP_FAULT;
 }

@@ -2,21 +2,21 @@
 #include <stdlib.h>
 
 #include "base/json/tree.h"
-#include "cli/verdict.h"
 #include "extender/service.h"
+#include "report/explanation.h"
 
 enum {
     POD_TIMEOUT_MS = 3000
 };
 
 /* The ledger does not keep kube-scheduler's message. The answer stands without it. */
-static void fetch_message(struct service *service, json_t *verdict, const char *namespace, const char *name)
+static void fetch_message(struct service *service, json_t *answer, const char *namespace, const char *name)
 {
     char *path = kube_pod_path(namespace, name, NULL);
     json_auto_t *pod = NULL;
     struct error unused;
     kube_call(service->kube, &(struct kube_call){"GET", path, NULL, POD_TIMEOUT_MS}, &pod, &unused);
-    verdict_add_message(verdict, pod);
+    explanation_add_message(answer, pod);
     free(path);
 }
 
@@ -32,15 +32,14 @@ int serve_explain(struct service *service, const struct http_request *request, s
     /* A pod typed by hand has namespace/name for its UID. */
     if (!request->may_see_pods && (!uid || strchr(uid, '/')))
         return error_set(err, "this port explains a pod only to those who know its UID; use kubectl gpupack explain");
-    json_auto_t *verdict = NULL;
+    struct explanation explanation;
     {
         LOCK(service);
-        struct ledger *ledger = service->ledger;
-        verdict =
-            verdict_of(ledger, uid ? ledger_find(ledger, uid) : verdict_find_by_name(ledger, namespace, name), NULL);
+        explanation = explanation_of(service->ledger, uid ?: ledger_uid_of(service->ledger, namespace, name), NULL);
     }
-    if (!uid && service->kube && strcmp(tree_text(verdict, "state"), "pending") == 0)
-        fetch_message(service, verdict, namespace, name);
-    tree_write(verdict, &reply->body);
+    json_auto_t *answer = explanation_tree(explanation);
+    if (!uid && service->kube && strcmp(tree_text(answer, "state"), "pending") == 0)
+        fetch_message(service, answer, namespace, name);
+    tree_write(answer, &reply->body);
     return 0;
 }

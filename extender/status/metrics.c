@@ -1,10 +1,10 @@
 /* /metrics. It names no pod or namespace, so any caller may have it. */
 #include "extender/status/state_cache.h"
 
-static struct nomination_counts count_nominations(struct service *service)
+static struct plan_counts count_nominations(struct service *service)
 {
     LOCK(service);
-    return (struct nomination_counts){service->ledger->plans.used_total, service->ledger->plans.late_total};
+    return plan_counts(service->ledger);
 }
 
 int serve_metrics(struct service *service, const struct http_request *request, struct http_reply *reply,

@@ -5,11 +5,10 @@
 
 #include "base/json/tree.h"
 #include "extender/status/state_cache.h"
-#include "report/reasons.h"
+#include "report/explain.h"
 
 enum {
-    MOST_PENDING = 500,
-    MOST_LIMIT = 1000000,
+    MOST_LIMIT = 1000000
 };
 
 /* A text that was left out or empty is NULL. */
@@ -84,39 +83,10 @@ static const char *add_nodes(struct state_cache *cache, const struct state_query
     return NULL;
 }
 
-static void write_member(struct buffer *out, const char *before, const char *text)
+static struct pod_views view_pending(struct service *service, const char *namespace)
 {
-    buffer_add_text(out, before);
-    if (text)
-        buffer_add_quoted(out, text);
-    else
-        buffer_add_text(out, "null");
-}
-
-/* A problem quotes the pod's own text, so it is as private as the pod's name. */
-static void write_pending_pod(const struct entry *entry, bool may_see_pods, struct buffer *out)
-{
-    write_member(out, "{\"namespace\":", may_see_pods ? entry->namespace : NULL);
-    write_member(out, ",\"name\":", may_see_pods ? entry->name : NULL);
-    write_member(out, ",\"uid\":", may_see_pods ? entry->uid : NULL);
-    if (entry->problem)
-        write_member(out, ",\"reason\":", may_see_pods ? entry->problem : "the pod's GPU request is invalid");
-    else
-        write_member(out, ",\"reason\":", entry->last_refusal.refusal ? reason_text(entry->last_refusal).text : NULL);
-    buffer_add_text(out, "}");
-}
-
-static void write_pending(struct service *service, const struct state_query *query, struct buffer *out)
-{
-    size_t count = 0;
     LOCK(service);
-    for (const struct entry *entry = service->ledger->waiting; entry && count < MOST_PENDING;
-         entry = entry->on_node.next) {
-        if (!entry_awaits_gpu(entry) || (query->namespace && strcmp(entry->namespace, query->namespace) != 0))
-            continue;
-        buffer_add_text(out, count++ ? "," : "");
-        write_pending_pod(entry, query->form.may_see_pods, out);
-    }
+    return ledger_view_pending(service->ledger, namespace, MOST_PENDING);
 }
 
 static struct pieces *compose(struct service *service, const struct state_query *query)
@@ -124,23 +94,25 @@ static struct pieces *compose(struct service *service, const struct state_query 
     bool whole = !query->summary_only && !query->node && !query->namespace && !query->model && !query->limit;
     AUTO_STATE_CACHE *cache = state_cache_open(service, whole ? &query->form : NULL);
     struct pieces *out = pieces_create(query->form.gzip);
-    AUTO_BUFFER rest = {0};
+    json_auto_t *rest = json_object();
     if (!query->summary_only) {
         pieces_add_text(out, "{\"nodes\":[");
-        write_member(&rest, "],\"continue\":", add_nodes(cache, query, out));
+        const char *last = add_nodes(cache, query, out);
+        json_object_set_new(rest, "continue", last ? explain_string(last) : json_null());
     }
     if (!query->summary_only && !query->after) {
-        buffer_add_text(&rest, ",\"pending\":[");
-        write_pending(service, query, &rest);
-        buffer_add_text(&rest, "]");
+        AUTO_POD_VIEWS pending = view_pending(service, query->namespace);
+        json_object_set_new(rest, "pending", state_pending(&pending, query->form.may_see_pods));
     }
     AUTO_SUMMARY summary = {0};
     state_cache_summarize(cache, &summary);
-    json_auto_t *tree = summary_tree(&summary, query->form.may_see_pods);
-    buffer_add_text(&rest, query->summary_only ? "{\"summary\":" : ",\"summary\":");
-    tree_write(tree, &rest);
-    buffer_add_text(&rest, "}");
-    pieces_add_text(out, rest.data);
+    json_object_set_new(rest, "summary", summary_tree(&summary, query->form.may_see_pods));
+    AUTO_BUFFER text = {0};
+    buffer_add_text(&text, query->summary_only ? "" : "]");
+    tree_write(rest, &text);
+    if (!query->summary_only)
+        text.data[1] = ','; /* its members carry on the object that "nodes" began */
+    pieces_add_text(out, text.data);
     pieces_finish(out);
     return out;
 }

@@ -6,12 +6,6 @@
 #include "base/json/tree.h"
 #include "extender/leader/leader.h"
 
-static const enum shown_state shown_states[] = {[POD_RESERVED] = SHOWN_RESERVED,
-                                                [POD_HELD] = SHOWN_HELD,
-                                                [POD_BINDING] = SHOWN_BINDING,
-                                                [POD_UNCERTAIN] = SHOWN_BINDING,
-                                                [POD_BOUND] = SHOWN_BOUND};
-
 struct state_cache *state_cache_create(struct service *service)
 {
     struct state_cache *cache = NEW(struct state_cache);
@@ -40,27 +34,11 @@ void state_cache_destroy(struct state_cache *cache)
     free(cache);
 }
 
-static struct state_pod *list_pods(const struct ledger *ledger, uint32_t node, size_t *count)
+static struct node_view view_node(struct service *service, uint32_t index, uint32_t *version)
 {
-    struct state_pod *pods = NULL;
-    for (const struct entry *entry = ledger->sites[node].pods; entry; entry = entry->on_node.next) {
-        if (!entry->booking.item_count && !entry->booking.unreadable)
-            continue;
-        /* A holder is no workload: its card is shown as borrowed. */
-        if (entry->booking.holder_key && ledger->cluster.nodes[node].lends)
-            continue;
-        *APPEND(pods, *count) = (struct state_pod){
-            .namespace = entry->namespace,
-            .name = entry->name,
-            .uid = entry->uid,
-            .state = shown_states[entry->state],
-            .problem = entry->problem,
-            .booking = &entry->booking,
-            .uid_key = entry->key,
-            .name_key = entry->state > POD_HELD ? pod_name_key(entry->namespace, entry->name) : 0,
-        };
-    }
-    return pods;
+    LOCK(service);
+    *version = ledger_cluster(service->ledger)->versions[index];
+    return node_view_of(service->ledger, index);
 }
 
 /* Replaces all but the texts, and returns the node's tree; NULL for a spare index. */
@@ -68,24 +46,14 @@ static json_t *read_node(struct state_cache *cache, uint32_t index, bool may_see
 {
     struct cached_node *cached = &cache->nodes[index];
     node_figures_free(&cached->figures);
-    struct service *service = cache->service;
-    LOCK(service);
-    const struct ledger *ledger = service->ledger;
-    struct state_subject subject = {.node = &ledger->cluster.nodes[index], .may_see_pods = may_see_pods};
-    const char *name = subject.node->name;
-    cached->version = ledger->cluster.versions[index];
+    AUTO_NODE_VIEW view = view_node(cache->service, index, &cached->version);
+    const char *name = view.node.name;
     if (!name || !cached->name || strcmp(name, cached->name) != 0) {
         free(cached->name);
-        cached->name = name ? must(strdup(name)) : NULL;
+        cached->name = copy_text(name);
         cache->names_changed = true;
     }
-    if (!name)
-        return NULL;
-    struct state_pod *pods = list_pods(ledger, index, &subject.pod_count);
-    subject.pods = pods;
-    json_t *tree = state_node(&subject, &cache->models, &cached->figures);
-    free(pods);
-    return tree;
+    return name ? state_node(&view, may_see_pods, &cache->models, &cached->figures) : NULL;
 }
 
 /* `form` is NULL if only the figures are wanted. */
@@ -106,11 +74,10 @@ static void renew(struct state_cache *cache, uint32_t index, const struct text_f
 static uint32_t *copy_versions(struct service *service, size_t *count)
 {
     LOCK(service);
-    const struct cluster *cluster = &service->ledger->cluster;
+    const struct cluster *cluster = ledger_cluster(service->ledger);
     ledger_expire(service->ledger, clock_ms());
     *count = cluster->node_count;
-    uint32_t *versions = new_array(*count, sizeof *versions);
-    return *count ? memcpy(versions, cluster->versions, *count * sizeof *versions) : versions;
+    return COPY_ARRAY(cluster->versions, *count);
 }
 
 static int by_name(const void *a, const void *b, void *context)
@@ -167,9 +134,8 @@ struct piece *state_cache_text(struct state_cache *cache, uint32_t node, struct 
 static void read_requests(struct service *service, struct summary *summary)
 {
     LOCK(service);
-    summary->least_request = recent_requests_least(&service->ledger->recent_requests);
-    for (const struct entry *entry = service->ledger->waiting; entry; entry = entry->on_node.next)
-        summary->pending_pods += entry_awaits_gpu(entry);
+    summary->least_request = ledger_least_request(service->ledger);
+    summary->pending_pods = (json_int_t)ledger_pending_count(service->ledger);
 }
 
 void state_cache_summarize(struct state_cache *cache, struct summary *summary)

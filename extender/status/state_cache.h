@@ -41,9 +41,3 @@ void state_cache_close(struct state_cache **cache);
 struct piece *state_cache_text(struct state_cache *cache, uint32_t node, struct text_form form);
 /* Fills a zeroed summary, which is valid until the next call on the cache. */
 void state_cache_summarize(struct state_cache *cache, struct summary *summary);
-
-/* Of a waiting pod. An invalid one has no demand. */
-static inline bool entry_awaits_gpu(const struct entry *entry)
-{
-    return !entry->needs || request_wants_gpu(&entry->needs->request);
-}

@@ -8,6 +8,8 @@
 #include "base/log.h"
 #include "extender/leader/leader.h"
 #include "extender/pod_calls.h"
+#include "ledger/views.h"
+#include "report/reasons.h"
 
 enum {
     WRITE_MS = 1000, /* of those, kept for the Binding by a bind that waits for a card */
@@ -129,31 +131,42 @@ static int write_binding(struct service *service, struct binding *binding, struc
 static bool is_bound_there(struct service *service, const struct bind_args *args)
 {
     LOCK(service);
-    const struct entry *entry = ledger_find(service->ledger, args->uid);
-    return entry && entry->state == POD_BOUND &&
-           entry->node == cluster_find(&service->ledger->cluster, key_of(args->node));
+    AUTO_POD_VIEW pod = ledger_view_pod(service->ledger, args->uid);
+    return pod.state == POD_BOUND && pod.node == cluster_find(ledger_cluster(service->ledger), key_of(args->node));
+}
+
+static int book(struct service *service, const struct bind_args *args, struct bind_start *start, struct error *err)
+{
+    struct bind_order order = {args->uid,
+                               args->namespace,
+                               args->name,
+                               args->node,
+                               clock_ms(),
+                               .host_checked = service->kube,
+                               .wants_allocation = service->kube};
+    LOCK(service);
+    int begun = ledger_bind_begin(service->ledger, &order, start, err);
+    if (begun == BIND_BEGUN && !service->kube)
+        ledger_bind_in_memory(service->ledger, &start->ticket);
+    return begun;
 }
 
 static int begin(struct service *service, const struct bind_args *args, struct binding *binding, struct error *err)
 {
-    struct bind_order order = {.uid = args->uid,
-                               .namespace = args->namespace,
-                               .name = args->name,
-                               .node = args->node,
-                               .device_prefix = service->device_prefix,
-                               .now_ms = clock_ms(),
-                               .host_checked = service->kube};
     binding->term = leader_term(service);
     if (!binding->term)
         return error_set(err, "this replica no longer leads");
-    LOCK(service);
-    ledger_expire(service->ledger, order.now_ms);
-    int begun =
-        ledger_bind_begin(service->ledger, &order, &binding->ticket, service->kube ? &binding->annotations : NULL, err);
-    if (begun == BIND_BEGUN && service->kube)
-        binding->ref = pod_ref_of(ledger_find(service->ledger, args->uid));
-    else if (begun == BIND_BEGUN)
-        ledger_bind_in_memory(service->ledger, &binding->ticket);
+    struct bind_start start;
+    int begun = book(service, args, &start, err);
+    if (begun == BIND_NO_ROOM)
+        return error_set(err, "the pod does not fit on %s: %s", args->node, reason_text(start.refusal).text);
+    const struct allocation *given = start.allocation;
+    if (given) {
+        binding->ref = given->pod;
+        binding->ticket = start.ticket;
+        binding->annotations = record_encode(given->needs, &given->node, &given->placement, service->device_prefix);
+    }
+    allocation_destroy(start.allocation);
     return begun;
 }
 

@@ -4,6 +4,11 @@
 #include "api/protocol/protocol.h"
 #include "base/clock.h"
 #include "extender/controllers/runner.h"
+#include "ledger/decide.h"
+#include "ledger/holds.h"
+#include "ledger/planning.h"
+#include "ledger/views.h"
+#include "report/reasons.h"
 
 /* Without soft preferences the best node wins, so a few runners-up are all that the scheduler could use. */
 enum {
@@ -42,61 +47,19 @@ static int read_call(const struct service *service, struct span body, struct cal
 }
 
 /* Needs the lock. */
-static struct entry *decide(struct ledger *ledger, struct call *call, struct error *err)
+static int decide(struct ledger *ledger, struct call *call, struct error *err)
 {
-    const struct entry *known = ledger_find(ledger, call->pod.uid);
-    if (known && entry_check_name(known, call->pod.namespace, call->pod.name, err) < 0)
-        return NULL;
-    int64_t now_ms = clock_ms();
-    struct entry *entry = ledger_pod_offered(ledger, &call->pod, now_ms);
+    const struct cluster *cluster = ledger_cluster(ledger);
     for (size_t i = 0; i < call->offer.count; i++) {
-        key_map_prefetch(&ledger->cluster.by_name, call->offer.nodes[MIN(i + 16, call->offer.count - 1)].key);
-        call->decision.nodes[i] = cluster_find(&ledger->cluster, call->offer.nodes[i].key);
+        key_map_prefetch(&cluster->by_name, call->offer.nodes[MIN(i + 16, call->offer.count - 1)].key);
+        call->decision.nodes[i] = cluster_find(cluster, call->offer.nodes[i].key);
     }
-    ledger_decide(ledger, entry, &call->decision, now_ms);
-    return entry;
+    return ledger_decide(ledger, &call->pod, &call->decision, clock_ms(), err);
 }
 
-/* Nodes with no devices of the pod's kind are often the most and say the least, and those that are merely full say the
- * most. */
-static struct verdict commonest(const struct verdict *verdicts, size_t count)
+static void write_verdict(struct verdict verdict, struct buffer *out)
 {
-    size_t votes[REFUSAL_COUNT] = {0}, most = 0;
-    struct verdict winner = {0};
-    for (size_t i = 0; i < count; i++) {
-        uint8_t refusal = verdicts[i].refusal;
-        bool other_kind = refusal == REFUSAL_NOT_MANAGED || refusal == REFUSAL_NOT_OFFERED;
-        size_t weight = ++votes[refusal] + count * (refusal_is_about_room(refusal) + !other_kind);
-        if (weight > most || (weight == most && refusal < winner.refusal)) {
-            most = weight;
-            winner = verdicts[i];
-        }
-    }
-    return winner;
-}
-
-/* Needs the lock. Returns a verdict for each node, or NULL if the pod itself is the problem. */
-static struct verdict *explain(struct ledger *ledger, struct entry *entry, const struct decision *decision,
-                               struct error *problem)
-{
-    if (entry->state > POD_RESERVED || !entry->needs) {
-        bool invalid = entry->state <= POD_RESERVED && entry->problem;
-        error_format(problem, "%s", invalid ? entry->problem : "the pod already has another node");
-        return NULL;
-    }
-    struct query query = ledger_query(ledger, entry);
-    struct verdict *verdicts = new_array(decision->count, sizeof *verdicts);
-    for (size_t i = 0; i < decision->count; i++) {
-        uint32_t node = decision->nodes[i];
-        verdicts[i] = node == NO_NODE ? (struct verdict){.refusal = REFUSAL_UNKNOWN_NODE}
-                                      : fit_explain(&query, &ledger->cluster.nodes[node]);
-    }
-    /* Its own reservation is no reason to refuse it, and would hide the real one. */
-    for (size_t i = 0; i < decision->count && entry->state == POD_RESERVED; i++)
-        if (decision->nodes[i] == entry->node)
-            verdicts[i] = (struct verdict){.refusal = REFUSAL_DRAINING};
-    entry->last_refusal = commonest(verdicts, decision->count);
-    return verdicts;
+    buffer_add_quoted(out, reason_text(verdict).text);
 }
 
 static void write_scores(const struct call *call, struct buffer *out)
@@ -125,10 +88,7 @@ static bool use_ready_scores(struct service *service, struct span body, struct b
     {
         LOCK(service);
         const struct ready_scores *ready = &service->ready_scores;
-        const struct key_slot *slot = key_map_find(&service->ledger->pods, ready->pod_key);
-        const struct entry *entry = slot ? slot->pointer : NULL;
-        if (!entry || entry->state != POD_HELD || entry->node != ready->node ||
-            entry->deadline_ms != ready->hold_deadline_ms)
+        if (!ready->hold || ready->hold != hold_number(service->ledger, ready->pod_key))
             return false;
         next_call = ready->next_call;
         buffer_add(out, ready->reply.data, ready->reply.length);
@@ -146,24 +106,21 @@ int serve_filter(struct service *service, const struct http_request *request, st
         return -1;
     call.decision.stale = request->waited;
     struct verdict *verdicts = NULL;
-    struct ready_scores ready;
+    struct ready_scores ready = {.pod_key = key_of(call.pod.uid)};
     struct error problem;
     {
         LOCK(service);
-        struct entry *entry = decide(service->ledger, &call, err);
-        if (!entry)
+        if (decide(service->ledger, &call, err) < 0)
             return -1;
-        ready =
-            (struct ready_scores){.pod_key = entry->key, .hold_deadline_ms = entry->deadline_ms, .node = entry->node};
-        ledger_plan_from(service->ledger, entry, &call.decision, clock_ms());
-        if (service->ledger->plans.upcoming)
+        ready.hold = hold_number(service->ledger, ready.pod_key);
+        if (plan_from(service->ledger, call.pod.uid, &call.decision, clock_ms()))
             runner_hurry(service->runner, nominate_step);
         if (call.decision.best == call.decision.count)
-            verdicts = explain(service->ledger, entry, &call.decision, &problem);
+            verdicts = ledger_explain(service->ledger, call.pod.uid, &call.decision, &problem);
     }
     buffer_reserve(&reply->body, request->body.length);
     if (verdicts) {
-        filter_reply_refusing(&call.offer, verdicts, &reply->body);
+        filter_reply_refusing(&call.offer, verdicts, write_verdict, &reply->body);
     } else if (call.decision.best == call.decision.count) {
         filter_reply_invalid(&call.offer, problem.text, &reply->body);
     } else if (service->shortlist && !call.has_preferences) {
@@ -187,7 +144,7 @@ int serve_prioritize(struct service *service, const struct http_request *request
         return -1;
     {
         LOCK(service);
-        if (!decide(service->ledger, &call, err))
+        if (decide(service->ledger, &call, err) < 0)
             return -1;
     }
     write_scores(&call, &reply->body);

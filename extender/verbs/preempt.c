@@ -82,7 +82,7 @@ static void add_answer(const struct call *call, const struct proposal *proposal,
 static void choose(struct call *call, const struct search *own, json_t *answer)
 {
     int64_t deadline_ms = clock_ms() + CHECKS_MS;
-    bool own_wins = own->node != NO_NODE;
+    bool own_wins = own->found;
     for (int tries = 0; tries < MOST_TRIES && clock_ms() < deadline_ms; tries++) {
         const struct proposal *best = cheapest(call);
         if (!best || (own_wins && (best->budgets_broken || !loss_less(best->loss, own->loss))))
@@ -118,16 +118,14 @@ int serve_preempt(struct service *service, const struct http_request *request, s
     if (pod_decode(tree, service_origin(service), &pod, err) < 0)
         return error_wrap(err, "request field \"Pod\"");
     struct search own;
-    bool waiting, has_offer;
+    bool waiting;
     {
         LOCK(service);
-        struct entry *entry = ledger_pod_offered(service->ledger, &pod, clock_ms());
-        waiting = proposals_begin(service->ledger, entry, clock_ms());
-        has_offer = search_begin(service->ledger, entry, clock_ms(), &own);
+        waiting = proposals_begin(service->ledger, &pod, clock_ms(), &own);
     }
     struct call call = {.service = service, .pod = own.pod, .proposed = proposed};
     read_proposals(&call);
-    if (waiting && has_offer && service->kube)
+    if (waiting && service->kube)
         search_run(service, &own);
     if (waiting)
         choose(&call, &own, answer);

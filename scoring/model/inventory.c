@@ -55,9 +55,16 @@ bool inventory_equal(const struct inventory *a, const struct inventory *b)
            arrays_equal(a->links, link_count(a), b->links, link_count(b), sizeof *a->links);
 }
 
+struct inventory *inventory_share(struct inventory *inventory)
+{
+    if (inventory)
+        inventory->other_owners++;
+    return inventory;
+}
+
 void inventory_destroy(struct inventory *inventory)
 {
-    if (!inventory)
+    if (!inventory || inventory->other_owners--)
         return;
     for (size_t i = 0; i < inventory->warning_count; i++)
         free(inventory->warnings[i]);

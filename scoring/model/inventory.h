@@ -91,6 +91,7 @@ struct extra {
 };
 
 struct inventory {
+    _Atomic size_t other_owners;
     char uid[UUID_SIZE]; /* the Node's */
     uint64_t traits_key; /* of what kube-scheduler picks nodes by: UID, labels, taints and cordon */
     int64_t pod_slots;   /* 0 if the node does not say */
@@ -121,4 +122,6 @@ bool inventory_gives(const struct inventory *inventory, int unit, uint64_t pod_k
 /* Whether the same pods could run on both, whatever the agent reports of those that do. */
 bool inventory_same_room(const struct inventory *a, const struct inventory *b);
 bool inventory_equal(const struct inventory *a, const struct inventory *b);
-void inventory_destroy(struct inventory *inventory); /* accepts NULL */
+/* Adds an owner. It is freed once each has destroyed it. Both accept NULL. */
+struct inventory *inventory_share(struct inventory *inventory);
+void inventory_destroy(struct inventory *inventory);

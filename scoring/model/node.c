@@ -209,11 +209,33 @@ void node_book(struct node *node, const struct booking *booking)
         loans_balance(node);
 }
 
+struct booking booking_copy(const struct booking *booking)
+{
+    struct booking copy = *booking;
+    copy.items = COPY_ARRAY(booking->items, booking->item_count);
+    copy.extras = COPY_ARRAY(booking->extras, booking->extra_count);
+    return copy;
+}
+
 void booking_free(struct booking *booking)
 {
     free(booking->items);
     free(booking->extras);
     *booking = (struct booking){0};
+}
+
+struct node node_copy(const struct node *node)
+{
+    struct node copy = *node;
+    copy.devices = COPY_ARRAY(node->devices, node->device_count);
+    copy.pools = COPY_ARRAY(node->pools, node->pool_count);
+    copy.free_extras = COPY_ARRAY(node->free_extras, node->extra_count);
+    copy.unit_keys = COPY_ARRAY(node->unit_keys, node->inventory ? node->inventory->unit_count : 0);
+    copy.inventory = inventory_share(node->inventory);
+    copy.name = copy_text(node->name);
+    copy.tenants = NULL;
+    copy.tenant_count = 0;
+    return copy;
 }
 
 void node_free(struct node *node)

@@ -87,6 +87,7 @@ struct booking {
     struct extra *extras;
 };
 
+struct booking booking_copy(const struct booking *booking);
 void booking_free(struct booking *booking);
 
 static inline bool booking_has_device(const struct booking *booking)
@@ -140,6 +141,8 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
 /* Room is given back by clearing the node and booking the pods that stay, so that no count can drift. */
 void node_clear(struct node *node);
 void node_book(struct node *node, const struct booking *booking);
+/* A copy without tenants, which outlives the node. */
+struct node node_copy(const struct node *node);
 void node_free(struct node *node);
 
 /* Equal for nodes on which every request fits alike, tenants aside. */

@@ -26,8 +26,9 @@ static inline void scratch_copy(struct scratch *scratch, const struct node *node
         scratch->free_extras[i] = node->free_extras[i];
 }
 
-static inline void scratch_book(struct scratch *scratch, struct booking booking)
+/* Books without noting a tenant, which would need freeing. */
+static inline void node_book_on_trial(struct node *node, struct booking booking)
 {
     booking.owner_key = 0;
-    node_book(&scratch->node, &booking);
+    node_book(node, &booking);
 }

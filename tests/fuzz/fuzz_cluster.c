@@ -1,7 +1,9 @@
 /* A cluster file, in YAML or JSON: its nodes, its pods and their records. Pending pods are then placed, and /state must
  * be well-formed. */
+#include "api/pod/record.h"
 #include "extender/cluster_file.h"
 #include "extender/status/state_cache.h"
+#include "ledger/decide.h"
 #include "tests/fuzz/fuzz.h"
 
 static int place_pod(void *context, const char *kind, const json_t *object, struct error *err)
@@ -10,13 +12,15 @@ static int place_pod(void *context, const char *kind, const json_t *object, stru
     AUTO_POD pod = {0};
     if (strcmp(kind, "Pod") != 0 || pod_decode(object, POD_FROM_FILE, &pod, err) < 0 || *pod.node_name)
         return 0;
-    struct decision decision = {.nodes = new_array(ledger->cluster.node_count, sizeof *decision.nodes),
-                                .costs = new_array(ledger->cluster.node_count, sizeof *decision.costs)};
-    for (uint32_t node = 0; node < ledger->cluster.node_count; node++)
-        if (ledger->cluster.nodes[node].name)
+    struct decision decision = {.nodes = new_array(ledger_cluster(ledger)->node_count, sizeof *decision.nodes),
+                                .costs = new_array(ledger_cluster(ledger)->node_count, sizeof *decision.costs)};
+    for (uint32_t node = 0; node < ledger_cluster(ledger)->node_count; node++)
+        if (ledger_cluster(ledger)->nodes[node].name)
             decision.nodes[decision.count++] = node;
-    json_auto_t *annotations = NULL;
-    ledger_place(ledger, &pod, &decision, &annotations);
+    struct allocation *given = NULL;
+    if (ledger_place(ledger, &pod, &decision, &given) != NO_NODE)
+        json_decref(record_encode(given->needs, &given->node, &given->placement, ""));
+    allocation_destroy(given);
     free(decision.nodes);
     free(decision.costs);
     return 0;
@@ -26,8 +30,9 @@ static void fuzz(struct span input)
 {
     AUTO_MEMORY_FILE file = {0};
     open_input(&file, input);
-    struct service service = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                              .ledger = ledger_create(policy_create(DEFAULT_POLICY), 5000)};
+    struct service service = {
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .ledger = ledger_create((struct ledger_settings){policy_create(DEFAULT_POLICY), .hold_ms = 5000})};
     struct error err;
     if (cluster_file_load(service.ledger, file.path, &err) == 0) {
         objects_read(file.path, place_pod, service.ledger, &err);

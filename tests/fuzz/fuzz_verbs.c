@@ -19,7 +19,7 @@ static struct ledger *example_ledger(void)
         int result = objects_read("deploy/examples/cluster.yaml", keep_node, nodes, &err);
         assert(result == 0);
     }
-    struct ledger *ledger = ledger_create(policy_create(DEFAULT_POLICY), 5000);
+    struct ledger *ledger = ledger_create((struct ledger_settings){policy_create(DEFAULT_POLICY), .hold_ms = 5000});
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
         ledger_node_seen(ledger, tree_text(node, "metadata", "name"), node_decode(node));

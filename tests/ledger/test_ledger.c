@@ -1,5 +1,6 @@
 #include "api/node/node.h"
 #include "base/json/tree.h"
+#include "ledger/waking.h"
 #include "tests/support/world.h"
 
 #define HALF "gpupack.io/memory: 8Gi"
@@ -23,9 +24,10 @@ static json_t *bind_new(struct ledger *ledger, const char *uid, const char *limi
 
 static const char *next_to_wake(struct ledger *ledger)
 {
-    for (struct entry *fits; ledger_recheck(ledger, 0, &fits);)
-        if (fits)
-            return fits->uid;
+    static struct pod_ref pod;
+    for (enum recheck found; (found = waking_recheck(ledger, 0, &pod)) != RECHECK_NONE_DUE;)
+        if (found == RECHECK_WAKE)
+            return pod.uid;
     return "";
 }
 
@@ -70,7 +72,7 @@ TEST(an_unsure_binding_stays_booked_until_settled)
     json_auto_t *pod = bind_new(ledger, "pod", HALF, &first);
     ledger_bind_end(ledger, &first, OUTCOME_UNSURE);
     ledger_expire(ledger, 1000000000);
-    assert_non_null(ledger_take_uncertain(ledger, &second));
+    assert_true(ledger_take_uncertain(ledger, &second, &(struct pod_ref){0}));
     ledger_bind_end(ledger, &first, OUTCOME_NEVER);
     assert_int_equal(free_mib(ledger, "a", 0), 8192);
     ledger_bind_end(ledger, &second, OUTCOME_NEVER);
@@ -98,7 +100,9 @@ TEST(a_list_frees_missing_pods_but_asks_about_those_it_never_saw)
     ledger_pods_listed(ledger);
     ledger_bind_end(ledger, &ticket, OUTCOME_LANDED);
     assert_int_equal(free_mib(ledger, "a", 0), 15360);
-    assert_ptr_equal(ledger_take_uncertain(ledger, &ticket), ledger_find(ledger, "young"));
+    struct pod_ref doubted;
+    assert_true(ledger_take_uncertain(ledger, &ticket, &doubted));
+    assert_string_equal(doubted.uid, "young");
     ledger_bind_end(ledger, &ticket, OUTCOME_POD_GONE);
     assert_int_equal(free_mib(ledger, "a", 0), 16384);
 }
@@ -153,7 +157,7 @@ TEST(the_plugin_gets_no_pods_while_ours_hold_its_cards)
     assert_string_equal(filter(ledger, whole, 0), "a");
 }
 
-TEST(nodes_and_strangers_that_are_gone_leave_nothing)
+TEST(nodes_and_unlisted_pods_that_are_gone_leave_nothing)
 {
     AUTO_LEDGER ledger = one_card();
     json_auto_t *pod = pod_with("pod", HALF);
@@ -214,7 +218,7 @@ int main(void)
         cmocka_unit_test(bookings_follow_uuids_through_changes_of_inventory),
         cmocka_unit_test(a_held_card_that_is_cut_into_slices_offers_none),
         cmocka_unit_test(the_plugin_gets_no_pods_while_ours_hold_its_cards),
-        cmocka_unit_test(nodes_and_strangers_that_are_gone_leave_nothing),
+        cmocka_unit_test(nodes_and_unlisted_pods_that_are_gone_leave_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

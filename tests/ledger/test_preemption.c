@@ -7,6 +7,7 @@
 #include "ledger/budgets.h"
 #include "ledger/preemptors.h"
 #include "ledger/reservations.h"
+#include "ledger/waking.h"
 #include "tests/support/world.h"
 
 #define ALL "gpupack.io/memory: 16Gi"
@@ -111,9 +112,9 @@ TEST(a_full_node_that_shows_up_just_after_the_offer_wakes_the_pod)
     protect(ledger, 0);
     run(ledger, "other", "b", 0, 16, 1, "");
     add_managed_node(ledger, "b", (int[]){16384, 0});
-    struct entry *woken = NULL;
-    assert_true(ledger_recheck(ledger, 1, &woken));
-    assert_ptr_equal(woken, ledger_find(ledger, "urgent"));
+    struct pod_ref woken;
+    assert_int_equal(waking_recheck(ledger, 1, &woken), RECHECK_WAKE);
+    assert_string_equal(woken.uid, "urgent");
 }
 
 TEST(a_reserved_node_that_goes_is_forgotten_once)
@@ -161,7 +162,7 @@ TEST(a_pod_that_never_finishes_terminating_is_not_waited_for_for_ever)
     const int64_t times_ms[] = {1000, 90000, 92000};
     for (size_t i = 0; i < ARRAY_LEN(times_ms); i++) {
         AUTO_VICTIMS victims = {0};
-        struct victim_query query = {ledger_find(ledger, "urgent"), 0, .now_ms = times_ms[i]};
+        struct victim_query query = {entry_find(ledger, "urgent"), 0, .now_ms = times_ms[i]};
         assert_int_equal(victims_find(ledger, &query, &victims), i < 2);
     }
 }
@@ -226,7 +227,7 @@ TEST(victims_are_the_lowest_that_will_do_and_each_is_needed)
         json_auto_t *pod = urgent(limits);
         see_pod(ledger, pod);
         AUTO_VICTIMS victims = {0};
-        bool found = victims_find(ledger, &(struct victim_query){.preemptor = ledger_find(ledger, "urgent")}, &victims);
+        bool found = victims_find(ledger, &(struct victim_query){.preemptor = entry_find(ledger, "urgent")}, &victims);
         int64_t least = least_by_trying_all(pods, count, gib, allowed);
         if ((found ? victims.loss.top_priority : INT64_MAX) != least)
             fail_msg("round %d: found %d with top %ld, and the least is %ld", round, found, victims.loss.top_priority,

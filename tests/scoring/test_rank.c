@@ -63,7 +63,7 @@ TEST(cached_costs_equal_those_worked_out_afresh)
         size_t count = 1 + below(NODES);
         for (size_t i = 0; i < count; i++)
             nodes[i] = below(NODES);
-        struct query query = ledger_query(ledger, ledger_find(ledger, uid));
+        struct query query = entry_query(ledger, entry_find(ledger, uid));
         ranker_costs(ledger->ranker, &ledger->cluster, &query, nodes, count, costs);
         for (size_t i = 0; i < count; i++) {
             float fresh = rank_node(&query, &ledger->cluster.nodes[nodes[i]]);
@@ -75,7 +75,7 @@ TEST(cached_costs_equal_those_worked_out_afresh)
             ledger_bind_in_memory(ledger, &ticket);
     }
     assert_true(fits > 10000);
-    assert_true(ledger->policy->epoch > 10);
+    assert_true(ledger->settings.policy->epoch > 10);
 }
 
 int main(void)

@@ -30,7 +30,7 @@ static size_t work_of_a_decision(int node_count, int other_pods)
 {
     struct policy counting = policy_best_fit;
     counting.device_cost = counted_cost;
-    struct ledger *ledger = ledger_create(policy_copy(&counting), HOLD_MS);
+    struct ledger *ledger = ledger_create((struct ledger_settings){policy_copy(&counting), .hold_ms = HOLD_MS});
     for (int i = 0; i < node_count; i++) {
         char name[16];
         snprintf(name, sizeof name, "n%d", i);
@@ -49,7 +49,7 @@ static size_t work_of_a_decision(int node_count, int other_pods)
         nodes[i] = i;
     struct decision decision = {.count = CANDIDATES, .nodes = nodes, .costs = costs};
     devices_weighed = 0;
-    ledger_decide(ledger, ledger_pod_offered(ledger, &pod, 0), &decision, 0);
+    ledger_decide(ledger, &pod, &decision, 0, &(struct error){0});
     assert_int_equal(decision.best, CANDIDATES - 1);
     assert_true(devices_weighed >= CANDIDATES);
     ledger_destroy(ledger);

@@ -196,7 +196,7 @@ json_t *api_list(enum object_kind kind, bool unbound_only)
     FOR_EACH_NODE (node)
         if (kind == KIND_NODE && node->tree)
             json_array_append(items, node->tree);
-    for (int i = 0; kind == KIND_BUDGET && i < BUDGETS; i++)
+    for (int i = 0; kind == KIND_BUDGET && i < MODEL_BUDGETS; i++)
         json_array_append(items, sim.budgets[i].tree);
     return items;
 }

@@ -23,7 +23,7 @@ def falsify(file: str, condition: str) -> Edit:
     return Edit(file, condition, "false")
 
 
-BINDING, OBSERVE, BORROW = "ledger/binding.c", "ledger/observe.c", "ledger/borrow.c"
+BINDING, LEDGER, BORROW = "ledger/binding.c", "ledger/ledger.c", "ledger/borrow.c"
 VICTIMS, PREEMPTORS = "ledger/victims.c", "ledger/preemptors.c"
 LEADER, PREEMPT = "extender/leader/leader.c", "extender/controllers/preempt.c"
 EQUALS_ARE_VICTIMS = Edit(
@@ -42,10 +42,10 @@ BOOKING = [
         "a stale event that a pod is unbound is believed",
         "is bound to .* not booked there",
         Edit(
-            OBSERVE,
-            "entry_seen(ledger, entry);",
-            "entry_seen(ledger, entry);"
-            "if (!*pod->node_name && entry->state >= POD_BINDING) site_vacated(ledger, entry_unbook(ledger, entry));",
+            LEDGER,
+            "entry_listed(ledger, entry);",
+            "entry_listed(ledger, entry);"
+            "if (!*pod->node_name && state_is_committed(entry->state)) entry_release(ledger, entry);",
         ),
     ),
     bug(
@@ -56,22 +56,22 @@ BOOKING = [
     bug(
         "a list frees no pod that it lacks",
         "has leaked",
-        Edit(OBSERVE, "entry_remove(ledger, gone[i]);", ";"),
+        Edit(LEDGER, "entry_remove(ledger, gone[i]);", ";"),
     ),
     bug(
         "a node that returns is taken to be empty",
         "miscounts",
-        Edit(OBSERVE, "site_recount(ledger, node);", "cluster_changed(&ledger->cluster, node);"),
+        Edit(LEDGER, "node_recount(ledger, node);", "cluster_changed(&ledger->cluster, node);"),
     ),
     bug(
         "a refused pod is never woken",
         "is stuck, though it fits",
-        Edit("ledger/waiting.c", "if (!entry->demand || entry->terminating)", "if (true)"),
+        Edit("ledger/waking.c", "if (!entry->needs || entry->terminating)", "if (true)"),
     ),
     bug(
         "a nomination is never withdrawn",
         "is still nominated",
-        Edit("ledger/plan.c", "struct entry *entry = ledger->plans.withdrawing;", "struct entry *entry = NULL;"),
+        Edit("ledger/planning.c", "list = &plans->withdrawing;", "list = NULL;"),
     ),
 ]
 
@@ -118,7 +118,7 @@ PREEMPTING = [
         Edit(
             PREEMPTORS,
             "if (victims_find(ledger, &query, &victims)) {",
-            "if (search->node == NO_NODE && victims_find(ledger, &query, &victims)) {",
+            "if (!search->found && victims_find(ledger, &query, &victims)) {",
         ),
     ),
     bug(

@@ -202,7 +202,7 @@ void kube_watch(struct kube_client *client, const struct kube_watcher *watcher)
             if (eventfd_read(*watcher->relist_fd, &(eventfd_t){0}) == 0)
                 feed_cut(feed);
         }
-        struct event event;
+        struct watch_event event;
         if (feed->cut) {
             relist(replica, watcher, feed);
         } else if (feed_take(feed, &event)) {

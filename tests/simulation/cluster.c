@@ -118,7 +118,7 @@ static void review_budget(int index)
 static void follow_change(void)
 {
     note_nodes();
-    for (int i = 0; i < BUDGETS; i++)
+    for (int i = 0; i < MODEL_BUDGETS; i++)
         review_budget(i);
 }
 
@@ -235,6 +235,6 @@ void model_free(void)
     }
     FOR_EACH_NODE (node)
         json_decref(node->tree);
-    for (int i = 0; i < BUDGETS; i++)
+    for (int i = 0; i < MODEL_BUDGETS; i++)
         json_decref(sim.budgets[i].tree);
 }

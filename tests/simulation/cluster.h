@@ -15,7 +15,7 @@ enum {
     MODEL_CONTAINERS = 2,
     MAX_ALLOWANCE = 8, /* no node takes more pods than this, by its CPU */
     NODE_CPUS = 7,
-    BUDGETS = 2,
+    MODEL_BUDGETS = 2,
     POOLS = 2,
     PRIORITIES = 3,
     NONE = -1,

@@ -21,7 +21,7 @@ void feed_cut(struct feed *feed)
     feed->cut = true;
     feed->current = false;
     feed->stalled_until_ms = 0;
-    struct event *event, *next;
+    struct watch_event *event, *next;
     DL_FOREACH_SAFE (feed->events, event, next) {
         json_decref(event->tree);
         free(event);
@@ -45,12 +45,12 @@ void feeds_publish(enum object_kind kind, json_t *tree, bool deleted)
     for (struct feed *feed = feeds; feed; feed = feed->next) {
         if (feed->cut || !(feed->kinds >> kind & 1))
             continue;
-        struct event *event = NEW(struct event);
-        *event = (struct event){.kind = kind,
-                                .tree = json_incref(tree),
-                                .deleted = deleted,
-                                .version = sim.version,
-                                .due_ms = sim.now_ms + random_delay_ms(sim.lag_ms, WORST_LAG_MS)};
+        struct watch_event *event = NEW(struct watch_event);
+        *event = (struct watch_event){.kind = kind,
+                                      .tree = json_incref(tree),
+                                      .deleted = deleted,
+                                      .version = sim.version,
+                                      .due_ms = sim.now_ms + random_delay_ms(sim.lag_ms, WORST_LAG_MS)};
         DL_APPEND(feed->events, event);
         if (feed->reader)
             fiber_wake(feed->reader, next_due_ms(feed));
@@ -64,9 +64,9 @@ long feed_position(const struct feed *feed)
     return feed->events ? feed->events->version - 1 : sim.version;
 }
 
-bool feed_take(struct feed *feed, struct event *out)
+bool feed_take(struct feed *feed, struct watch_event *out)
 {
-    struct event *event = feed->events;
+    struct watch_event *event = feed->events;
     if (!event || next_due_ms(feed) > sim.now_ms)
         return false;
     DL_DELETE(feed->events, event);

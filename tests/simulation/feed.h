@@ -9,8 +9,8 @@ enum object_kind {
     KIND_COUNT,
 };
 
-struct event {
-    struct event *prev, *next;
+struct watch_event {
+    struct watch_event *prev, *next;
     enum object_kind kind;
     json_t *tree;
     bool deleted;
@@ -22,7 +22,7 @@ struct feed {
     struct feed *next;
     unsigned kinds;       /* one bit each */
     struct fiber *reader; /* while it waits for an event */
-    struct event *events;
+    struct watch_event *events;
     bool cut;      /* it gets no events, and its reader must list again */
     bool current;  /* its reader knows all that came before its events */
     long position; /* otherwise, the version up to which it does */
@@ -38,6 +38,6 @@ void feeds_publish(enum object_kind kind, json_t *tree, bool deleted);
 /* The version up to which its reader has heard everything. */
 long feed_position(const struct feed *feed);
 /* False if no event is due. The caller frees the tree. */
-bool feed_take(struct feed *feed, struct event *out);
+bool feed_take(struct feed *feed, struct watch_event *out);
 /* Sleeps until an event may be due, but no longer than that. */
 void feed_await(struct feed *feed, int64_t most_ms);

@@ -103,7 +103,8 @@ void replica_start(int host)
     struct service *service = &replica->service;
     *service = (struct service){
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .ledger = ledger_create(policy_create(DEFAULT_POLICY), HOLD_MS),
+        .ledger = ledger_create((struct ledger_settings){policy_create(DEFAULT_POLICY), HOLD_MS, PLAN_AHEAD,
+                                                         .holder_namespace = HOLDER_NAMESPACE}),
         .kube = (struct kube_client *)replica,
         .leadership = leadership_create(&settings, &err),
         .address = "127.0.0.1:8888",
@@ -111,9 +112,6 @@ void replica_start(int host)
         .holders = {.namespace = HOLDER_NAMESPACE, .image = "pause"},
     };
     EXPECT(service->leadership, "%s", err.text);
-    service->ledger->cluster.catalog.borrowing = true;
-    service->ledger->holder_namespace = HOLDER_NAMESPACE;
-    service->ledger->plans.most = PLAN_AHEAD;
 
     void *(*const jobs[])(void *) = {lead, sync_nodes, sync_pods, sync_budgets};
     for (size_t i = 0; i < ARRAY_LEN(jobs); i++)

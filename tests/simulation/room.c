@@ -114,13 +114,13 @@ bool could_run(const struct model_pod *pod, const struct model_node *node, const
 /* The API server lets a pod that is still pending go whatever its budget says. */
 bool budgets_allow(const struct pod_set *victims, const struct evidence_age *evidence)
 {
-    int charged[BUDGETS] = {0};
+    int charged[MODEL_BUDGETS] = {0};
     for (size_t i = 0; i < victims->count; i++) {
         const struct model_pod *pod = victims->each[i];
         if (pod->budget != NONE && is_live(pod) && !pod->terminating && pod->pending_until <= evidence->pods)
             charged[pod->budget]++;
     }
-    for (int i = 0; i < BUDGETS; i++)
+    for (int i = 0; i < MODEL_BUDGETS; i++)
         if (sim.budgets[i].allows_until[MIN(charged[i], MAX_ALLOWANCE)] <= evidence->budgets)
             return false;
     return true;

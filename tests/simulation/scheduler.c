@@ -67,7 +67,7 @@ static struct model_node *nominated_node(const json_t *tree)
     return node_named(tree_text(tree, "status", "nominatedNodeName"));
 }
 
-static void hear_of_pod(int host, const struct event *event)
+static void hear_of_pod(int host, const struct watch_event *event)
 {
     struct model_pod *pod = pod_with_uid(tree_text(event->tree, "metadata", "uid"));
     struct queue_place *place = place_of(pod, host);
@@ -85,7 +85,7 @@ static void hear_of_pod(int host, const struct event *event)
         unpark(host, bound && event->deleted ? PRIORITIES : released ? pod->priority : NONE);
 }
 
-static void hear_of_node(struct scheduler *scheduler, const struct event *event)
+static void hear_of_node(struct scheduler *scheduler, const struct watch_event *event)
 {
     const char *name = tree_text(event->tree, "metadata", "name");
     json_t *labels = event->deleted ? json_null() : tree_get(event->tree, "metadata", "labels");
@@ -322,7 +322,7 @@ static void run(void *context)
     struct scheduler *scheduler = context;
     int host = scheduler->host;
     while (!sim.over) {
-        for (struct event event; feed_take(&scheduler->feed, &event); json_decref(event.tree)) {
+        for (struct watch_event event; feed_take(&scheduler->feed, &event); json_decref(event.tree)) {
             if (event.kind == KIND_POD)
                 hear_of_pod(host, &event);
             else

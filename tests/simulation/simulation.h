@@ -51,7 +51,7 @@ struct simulation {
     struct model_pod *pods; /* all that there have been, newest first */
     struct model_node nodes[MAX_NODES];
     size_t node_count;
-    struct model_budget budgets[BUDGETS];
+    struct model_budget budgets[MODEL_BUDGETS];
     struct request_under_way *requests;
 
     struct replica *replicas[HOSTS]; /* NULL while it restarts */

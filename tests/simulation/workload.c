@@ -90,7 +90,7 @@ static struct model_pod random_model(void)
     model.priority = random_below(3) ? random_below(PRIORITIES) : 0;
     model.cpus = random_below(3) ? 1 : 2 + random_below(3);
     model.pool = random_below(3) ? NONE : random_below(POOLS);
-    model.budget = random_below(2) ? NONE : random_below(BUDGETS);
+    model.budget = random_below(2) ? NONE : random_below(MODEL_BUDGETS);
     return model;
 }
 
@@ -292,7 +292,7 @@ static void break_lender(void)
 
 static void change_budget(void)
 {
-    struct model_budget *budget = &sim.budgets[random_below(BUDGETS)];
+    struct model_budget *budget = &sim.budgets[random_below(MODEL_BUDGETS)];
     budget->min_available = random_below(3);
     model_changed();
 }

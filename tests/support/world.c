@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/node/node.h"
+#include "api/pod/record.h"
 #include "base/json/tree.h"
 #include "base/json/yaml.h"
 
@@ -74,7 +75,7 @@ const char *filter(struct ledger *ledger, const json_t *tree, int64_t now_ms)
     for (size_t i = 0; i < ledger->cluster.node_count; i++)
         if (ledger->cluster.nodes[i].name)
             nodes[decision.count++] = i;
-    ledger_decide(ledger, ledger_pod_offered(ledger, &pod, now_ms), &decision, now_ms);
+    assert_int_equal(ledger_decide(ledger, &pod, &decision, now_ms, &(struct error){0}), 0);
     return decision.best < decision.count ? ledger->cluster.nodes[nodes[decision.best]].name : "";
 }
 
@@ -84,15 +85,18 @@ int begin_bind(struct ledger *ledger, json_t *tree, const char *node, struct tic
                                .namespace = "default",
                                .name = tree_text(tree, "metadata", "name"),
                                .node = node,
-                               .device_prefix = ""};
-    json_t *annotations = NULL;
-    struct error err;
-    int result = ledger_bind_begin(ledger, &order, ticket, &annotations, &err);
-    if (result > 0) {
-        json_object_set_new(tree_get(tree, "metadata"), "annotations", annotations);
+                               .wants_allocation = true};
+    struct bind_start start;
+    int result = ledger_bind_begin(ledger, &order, &start, &(struct error){0});
+    const struct allocation *given = start.allocation;
+    if (given) {
+        json_object_set_new(tree_get(tree, "metadata"), "annotations",
+                            record_encode(given->needs, &given->node, &given->placement, ""));
         json_object_set_new(tree_get(tree, "spec"), "nodeName", json_string(node));
     }
-    return result;
+    *ticket = start.ticket;
+    allocation_destroy(start.allocation);
+    return result == BIND_NO_ROOM ? -1 : result;
 }
 
 const struct node *node_named(const struct ledger *ledger, const char *name)
@@ -110,7 +114,7 @@ int free_mib(const struct ledger *ledger, const char *node, size_t device)
 
 struct ledger *new_ledger(void)
 {
-    return ledger_create(policy_create(DEFAULT_POLICY), HOLD_MS);
+    return ledger_create((struct ledger_settings){policy_create(DEFAULT_POLICY), .hold_ms = HOLD_MS});
 }
 
 void end_ledger(struct ledger **ledger)

@@ -1,5 +1,10 @@
 /* tests/support/world.h: a ledger with shorthand for nodes and pods, which are written as YAML. */
 #pragma once
+#include <jansson.h>
+
+#include "ledger/binding.h"
+#include "ledger/core.h"
+#include "ledger/decide.h"
 #include "ledger/ledger.h"
 #include "tests/support/unit.h"
 

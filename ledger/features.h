@@ -1,0 +1,22 @@
+/* ledger/features.h: the features, each of which keeps its own parts and hears the core's events in this order. */
+#pragma once
+#include "ledger/core.h"
+
+enum feature_slot {
+    HOLDS,
+    UNLISTED,
+    OFFERS,
+    WAKING,
+    BUDGETS,
+    DEPARTURES,
+    BORROWING,
+    RESERVATIONS,
+    PREEMPTORS,
+    PLANNING,
+    BINDING,
+    OVERUSE,
+};
+
+extern const struct feature holds_feature, unlisted_feature, offers_feature, waking_feature, budgets_feature,
+    departures_feature, borrowing_feature, reservations_feature, preemptors_feature, planning_feature, binding_feature,
+    overuse_feature;

@@ -6,14 +6,13 @@
 #include "ledger/features.h"
 #include "ledger/holds.h"
 #include "ledger/news.h"
-#include "ledger/offers.h"
 #include "ledger/victims.h"
 #include "ledger/waking.h"
 
 enum {
     REVIEW_MS = 100,
     NOMINATION_MS = 5000, /* that the scheduler has to nominate the node that /preempt gave it */
-    DOUBT_MS = 10000,     /* that a reservation stands although its victims are not seen leaving */
+    DOUBT_MS = 10000,     /* that it stands if its victims are not leaving, or have left a node that has changed */
     UNUSED_MS = 60000,    /* that it stands once its room is free */
     UNOFFERED_MS = 2000,  /* likewise, if the scheduler refuses the node: its cache may only be lagging */
     FIRST_ERASE_MS = CALL_MS + 500,
@@ -26,8 +25,8 @@ struct reservation {
     enum reserver by;
     bool unrecorded; /* it was made here, and the pod does not show it yet */
     bool lapsed, woken;
-    bool unoffered; /* at its latest try, the scheduler refused the node by itself */
-    uint64_t epoch;
+    bool unoffered;      /* at its latest try, the scheduler refused the node by itself */
+    uint64_t traits_key; /* of the node, when room was first kept there */
     int64_t made_ms, review_ms;
     int64_t doubted_since_ms, free_since_ms, unoffered_since_ms;
     struct backoff erasing;
@@ -81,7 +80,7 @@ static void replace(struct ledger *ledger, struct entry *entry, uint64_t node_ke
     if (!node_key)
         return;
     struct reservation *made = POD_PART(entry, RESERVATIONS, struct reservation);
-    *made = (struct reservation){made->link, node_key, by, .epoch = epoch_now(ledger)};
+    *made = (struct reservation){made->link, node_key, .by = by};
     link_move_behind(&made->link, ledger->parts[RESERVATIONS], NULL);
 }
 
@@ -113,6 +112,8 @@ static bool book(struct ledger *ledger, struct entry *entry, int64_t now_ms)
         const struct node *node = &ledger->cluster.nodes[query.node];
         entry_book(ledger, entry, query.node, fit_booking(&entry->needs->request, node, &victims.placement),
                    POD_RESERVED);
+        if (!reservation_of(entry)->traits_key && node->inventory)
+            reservation_of(entry)->traits_key = node->inventory->traits_key;
         borrow_recall(ledger, query.node, now_ms);
     }
     return victims.loss.count == 0;
@@ -207,11 +208,13 @@ static enum review review_standing(struct ledger *ledger, struct reservation *re
     bool free = entry->state == POD_RESERVED && entry_fits_without_yielders(ledger, entry, entry->node);
     bool wake = free && !reservation->woken && waking_is_enlisted(entry);
     reservation->woken = free;
-    bool changed = entry->state == POD_RESERVED && node_changed_since(ledger, entry->node, reservation->epoch);
+    /* If the node no longer suits the pod, the scheduler may find none that does, and then never calls us. */
+    const struct inventory *node = entry->state == POD_RESERVED ? ledger->cluster.nodes[entry->node].inventory : NULL;
+    bool changed = node && node->traits_key != reservation->traits_key;
     reservation->lapsed =
         has_lasted(&reservation->unoffered_since_ms, reservation->unoffered && (free || changed), now_ms,
                    UNOFFERED_MS) ||
-        has_lasted(&reservation->doubted_since_ms, !sound, now_ms, DOUBT_MS) ||
+        has_lasted(&reservation->doubted_since_ms, !sound || (free && changed), now_ms, DOUBT_MS) ||
         has_lasted(&reservation->free_since_ms, free && reservation->by == RESERVED_BY_US, now_ms, UNUSED_MS);
     if (reservation->lapsed)
         give_room_back(ledger, entry);

@@ -3,6 +3,7 @@
 
 #include "api/kube/budget.h"
 #include "api/node/node.h"
+#include "api/pod/keys.h"
 #include "base/json/tree.h"
 #include "ledger/budgets.h"
 #include "ledger/preemptors.h"
@@ -132,6 +133,24 @@ TEST(a_reserved_node_that_goes_is_forgotten_once)
     add_managed_node(ledger, "c", (int[]){8192, 0});
     assert_int_equal(free_mib(ledger, "b", 0), 16384);
     assert_int_equal(free_mib(ledger, "c", 0), 8192);
+}
+
+TEST(a_free_reservation_lapses_soon_only_if_its_node_has_changed)
+{
+    for (int changed = 0; changed < 2; changed++) {
+        AUTO_LEDGER ledger = refused("");
+        json_auto_t *pod = urgent(ALL);
+        json_object_set_new(tree_get(pod, "metadata"), "annotations", json_pack("{s:s}", ANNOTATION_RESERVED, "a"));
+        see_pod(ledger, pod);
+        struct pod_ref ref;
+        reservation_review(ledger, 1, &ref);
+        ledger_pod_gone(ledger, "low");
+        add_node(ledger, "a", changed ? "gpupack.io/managed: 'true', pool: b" : "gpupack.io/managed: 'true'",
+                 "{uuid: GPU-a-0, model: Tesla-T4, memoryMiB: 16384}", "cpu: 16, memory: 64Gi");
+        for (int64_t now_ms = 1000; now_ms <= 12000; now_ms += 1000)
+            reservation_review(ledger, now_ms, &ref);
+        assert_int_equal(free_mib(ledger, "a", 0), changed ? 16384 : 0);
+    }
 }
 
 TEST(room_that_comes_before_the_eviction_calls_it_off)
@@ -300,6 +319,7 @@ int main(void)
         cmocka_unit_test(a_full_node_that_shows_up_just_after_the_offer_wakes_the_pod),
         cmocka_unit_test(a_reserved_node_that_goes_is_forgotten_once),
         cmocka_unit_test(room_that_comes_before_the_eviction_calls_it_off),
+        cmocka_unit_test(a_free_reservation_lapses_soon_only_if_its_node_has_changed),
         cmocka_unit_test(a_pod_that_never_finishes_terminating_is_not_waited_for_for_ever),
         cmocka_unit_test(victims_are_the_lowest_that_will_do_and_each_is_needed),
     };

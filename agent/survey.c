@@ -174,7 +174,7 @@ static bool make_valid(json_t *gpu, struct error *err)
 static json_t *recall_card(const struct card_reading *card, const json_t *known_gpus)
 {
     tree_each_item (known, known_gpus) {
-        if (json_integer_value(tree_get(known, "index")) != card->index)
+        if (tree_number(known, "index") != card->index)
             continue;
         json_t *gpu = json_deep_copy(known);
         json_object_del(gpu, "links");

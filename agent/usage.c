@@ -38,7 +38,7 @@ static void add_process(json_t *usage, const char *proc, const char *uuid, const
         return;
     if (!tree_get(usage, uid))
         json_object_set_new(usage, uid, json_object());
-    json_int_t used_mib = json_integer_value(tree_get(usage, uid, uuid)) + process->used_bytes / MIB;
+    json_int_t used_mib = tree_number(usage, uid, uuid) + process->used_bytes / MIB;
     json_object_set_new(tree_get(usage, uid), uuid, json_integer(used_mib));
 }
 
@@ -74,7 +74,7 @@ static bool exceeds(json_t *usage, const json_t *other)
 {
     tree_each_member (uid, devices, usage) {
         tree_each_member (uuid, used, devices) {
-            json_int_t other_mib = json_integer_value(tree_get(other, uid, uuid));
+            json_int_t other_mib = tree_number(other, uid, uuid);
             if (json_integer_value(used) - other_mib >= MAX(LEAST_CHANGE_MIB, other_mib / 100 * LEAST_CHANGE_PERCENT))
                 return true;
         }

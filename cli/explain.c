@@ -23,9 +23,7 @@ static json_t *answer_if_finished(const json_t *pod)
 
 static json_t *ask_file(const struct source *source, const char *namespace, const char *name)
 {
-    size_t i;
-    json_t *pod;
-    json_array_foreach (source->pods, i, pod) {
+    tree_each_item (pod, source->pods) {
         if (strcmp(tree_text(pod, "metadata", "name"), name) != 0 || strcmp(object_namespace(pod), namespace) != 0)
             continue;
         json_t *finished = answer_if_finished(pod);
@@ -95,13 +93,11 @@ static void print_answer(const json_t *answer)
     const char *node = tree_text(answer, "node"), *state = tree_text(answer, "state");
     terminal_line("%s/%s is %s%s%s: %s", tree_text(answer, "namespace"), tree_text(answer, "name"), state,
                   *node ? " on " : "", node, tree_text(answer, "why"));
-    size_t i;
-    json_t *device;
-    json_array_foreach (tree_get(answer, "devices"), i, device)
+    tree_each_item (device, tree_get(answer, "devices"))
         terminal_line("  %s", tree_string_or_empty(device));
     terminal_reasons(answer);
     const char *message = tree_text(answer, "schedulerMessage");
-    if (!*message && !json_integer_value(tree_get(answer, "fittingNodes")))
+    if (!*message && !tree_number(answer, "fittingNodes"))
         return;
     terminal_line("%s", "");
     if (*message)

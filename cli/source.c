@@ -109,19 +109,15 @@ static json_t *get_from_server(const char *server, const char *path, struct erro
 
 json_t *source_get_object(const struct source *source, const char *path, struct error *err)
 {
-    json_t *reply = NULL;
-    kube_call(source->kube, &(struct kube_call){"GET", path, NULL, TIMEOUT_MS}, &reply, err);
-    return reply;
+    return kube_get(source->kube, path, TIMEOUT_MS, err);
 }
 
 static json_int_t status_port(const json_t *replica)
 {
-    size_t i, j;
-    json_t *container, *port;
-    json_array_foreach (tree_get(replica, "spec", "containers"), i, container)
-        json_array_foreach (tree_get(container, "ports"), j, port)
-            if (strcmp(tree_text(port, "name"), "status") == 0)
-                return json_integer_value(tree_get(port, "containerPort"));
+    tree_each_item (container, tree_get(replica, "spec", "containers"))
+        tree_each_item (port, tree_get(container, "ports"))
+            if (tree_is(port, "name", "status"))
+                return tree_number(port, "containerPort");
     return 0;
 }
 
@@ -133,8 +129,7 @@ static json_t *get_from_replica(const struct source *source, const json_t *repli
     buffer_printf(&suffix, ":%lld/proxy%s", status_port(replica), path);
     const char *name = tree_text(replica, "metadata", "name");
     char *proxied = kube_pod_path(tree_text(replica, "metadata", "namespace"), name, suffix.data);
-    json_t *reply = NULL;
-    kube_call(source->kube, &(struct kube_call){"GET", proxied, NULL, timeout_ms}, &reply, err);
+    json_t *reply = kube_get(source->kube, proxied, timeout_ms, err);
     free(proxied);
     if (!reply)
         error_format_context(err, "cannot reach gpupack's pod %s", name);
@@ -144,10 +139,9 @@ static json_t *get_from_replica(const struct source *source, const json_t *repli
 /* Only the leader knows of holds, but while there is none any replica knows what is bound. */
 static const json_t *find_leader(const struct source *source, const json_t *replicas, struct error *err)
 {
-    size_t i;
-    json_t *replica, *answering = NULL;
+    json_t *answering = NULL;
     const char *namespace = tree_text(json_array_get(replicas, 0), "metadata", "namespace");
-    json_array_foreach (replicas, i, replica) {
+    tree_each_item (replica, replicas) {
         const char *other = tree_text(replica, "metadata", "namespace");
         if (strcmp(other, namespace) != 0) {
             error_format(err, "pods in both %s and %s have gpupack's labels; choose with --gpupack-namespace",
@@ -156,7 +150,7 @@ static const json_t *find_leader(const struct source *source, const json_t *repl
         }
     }
     error_format(err, "no running pod has the labels " CHART_LABELS "; is gpupack installed in this cluster?");
-    json_array_foreach (replicas, i, replica) {
+    tree_each_item (replica, replicas) {
         json_auto_t *state = get_from_replica(source, replica, "/state?summary=true", PROBE_TIMEOUT_MS, err);
         if (json_is_true(tree_get(state, "summary", "leading")))
             return replica;

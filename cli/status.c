@@ -8,11 +8,6 @@
 #include "report/explain.h"
 #include "report/summary.h"
 
-static long long number(const json_t *object, const char *key)
-{
-    return json_integer_value(tree_get(object, key));
-}
-
 static json_t *count_cell(long long count)
 {
     return json_sprintf("%lld", count);
@@ -20,7 +15,7 @@ static json_t *count_cell(long long count)
 
 static json_t *memory_cell(const json_t *object, const char *key)
 {
-    return json_string(tree_get(object, key) ? amount_of_mib(number(object, key)).text : "?");
+    return json_string(tree_get(object, key) ? amount_of_mib(tree_number(object, key)).text : "?");
 }
 
 static const char *or_unknown(const char *text)
@@ -30,26 +25,27 @@ static const char *or_unknown(const char *text)
 
 static void print_totals(const json_t *summary)
 {
-    terminal_line("Nodes: %lld   GPUs: %lld   GPU pods: %lld placed, %lld pending", number(summary, "nodes"),
-                  number(summary, "gpus"), number(summary, "pods"), number(summary, "pendingPods"));
-    terminal_line(
-        "GPU memory: %s in all, %s booked, %s free, %s stranded", amount_of_mib(number(summary, "memoryMiB")).text,
-        amount_of_mib(number(summary, "bookedMemoryMiB")).text, amount_of_mib(number(summary, "freeMemoryMiB")).text,
-        amount_of_mib(number(summary, "strandedMemoryMiB")).text);
+    terminal_line("Nodes: %lld   GPUs: %lld   GPU pods: %lld placed, %lld pending", tree_number(summary, "nodes"),
+                  tree_number(summary, "gpus"), tree_number(summary, "pods"), tree_number(summary, "pendingPods"));
+    terminal_line("GPU memory: %s in all, %s booked, %s free, %s stranded",
+                  amount_of_mib(tree_number(summary, "memoryMiB")).text,
+                  amount_of_mib(tree_number(summary, "bookedMemoryMiB")).text,
+                  amount_of_mib(tree_number(summary, "freeMemoryMiB")).text,
+                  amount_of_mib(tree_number(summary, "strandedMemoryMiB")).text);
 }
 
 static json_t *model_row(const json_t *model)
 {
     const json_t *largest = tree_get(model, "largest");
-    return json_pack("[sooooooo]", or_unknown(tree_text(model, "model")), count_cell(number(model, "gpus")),
+    return json_pack("[sooooooo]", or_unknown(tree_text(model, "model")), count_cell(tree_number(model, "gpus")),
                      memory_cell(model, "memoryMiB"), memory_cell(model, "bookedMemoryMiB"),
                      memory_cell(model, "freeMemoryMiB"), memory_cell(model, "strandedMemoryMiB"),
-                     memory_cell(largest, "memoryMiB"), count_cell(number(largest, "gpus")));
+                     memory_cell(largest, "memoryMiB"), count_cell(tree_number(largest, "gpus")));
 }
 
 static json_t *namespace_row(const json_t *use)
 {
-    return json_pack("[soo]", tree_text(use, "namespace"), count_cell(number(use, "pods")),
+    return json_pack("[soo]", tree_text(use, "namespace"), count_cell(tree_number(use, "pods")),
                      memory_cell(use, "memoryMiB"));
 }
 
@@ -64,19 +60,18 @@ static json_t *pending_row(const json_t *pod)
 /* NULL for a node without GPUs. */
 static json_t *node_row(const json_t *node)
 {
-    json_t *cards = tree_get(node, "gpus"), *card;
+    json_t *cards = tree_get(node, "gpus");
     if (!json_array_size(cards))
         return NULL;
     json_auto_t *modes = json_object();
     AUTO_BUFFER mode_list = {0};
     long long memory_mib = 0, free_mib = 0, unhealthy = 0;
-    size_t i;
-    json_array_foreach (cards, i, card) {
-        memory_mib += number(card, "memoryMiB");
-        free_mib += number(card, "freeMemoryMiB");
+    tree_each_item (card, cards) {
+        memory_mib += tree_number(card, "memoryMiB");
+        free_mib += tree_number(card, "freeMemoryMiB");
         unhealthy += json_is_false(tree_get(card, "healthy"));
         if (!json_object_get(modes, tree_text(card, "mode")))
-            buffer_printf(&mode_list, "%s%s", i ? "," : "", tree_text(card, "mode"));
+            buffer_printf(&mode_list, "%s%s", mode_list.length ? "," : "", tree_text(card, "mode"));
         json_object_set_new(modes, tree_text(card, "mode"), json_true());
     }
     const char *state = json_is_true(tree_get(node, "schedulable")) ? "ready" : "unschedulable";
@@ -97,10 +92,9 @@ static void print_rows(json_t *header, const json_t *items, json_t *(*row_of)(co
 
 static void print_warnings(const json_t *nodes)
 {
-    json_t *rows = json_pack("[[ss]]", "NODE", "WARNING"), *node, *warning;
-    size_t i, j;
-    json_array_foreach (nodes, i, node)
-        json_array_foreach (tree_get(node, "warnings"), j, warning)
+    json_t *rows = json_pack("[[ss]]", "NODE", "WARNING");
+    tree_each_item (node, nodes)
+        tree_each_item (warning, tree_get(node, "warnings"))
             json_array_append_new(rows, json_pack("[sO]", tree_text(node, "name"), warning));
     terminal_table(rows);
 }

@@ -110,10 +110,9 @@ int terminal_finish(int status)
 
 void terminal_reasons(const json_t *misses)
 {
-    json_t *rows = json_pack("[[ss]]", "NODES", "REASON"), *each;
-    size_t i;
-    json_array_foreach (tree_get(misses, "reasons"), i, each)
-        json_array_append_new(rows, json_pack("[os]", json_sprintf("%lld", json_integer_value(tree_get(each, "nodes"))),
-                                              tree_text(each, "reason")));
+    json_t *rows = json_pack("[[ss]]", "NODES", "REASON");
+    tree_each_item (each, tree_get(misses, "reasons"))
+        json_array_append_new(
+            rows, json_pack("[os]", json_sprintf("%lld", tree_number(each, "nodes")), tree_text(each, "reason")));
     terminal_table(rows);
 }

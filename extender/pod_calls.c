@@ -38,18 +38,12 @@ int pod_touch(struct service *service, const struct pod_ref *ref, int64_t deadli
     return pod_call(service, ref, "PATCH", "", patch, deadline_ms, reply, err);
 }
 
-static bool may_ignore_touch(struct service *service, const struct pod_ref *ref)
-{
-    LOCK(service);
-    return waking_needs_nomination(service->ledger, ref->uid);
-}
-
 /* kube-scheduler ignores a new annotation on a pod that only its own plugins refused. It does try again when a
  * nomination ends, and the planner withdraws this one as soon as it sees it. */
 bool pod_wake(struct service *service, const struct pod_ref *ref)
 {
     struct error err;
-    bool nominates = may_ignore_touch(service, ref);
+    bool nominates = LOCKED(service, waking_needs_nomination(service->ledger, ref->uid));
     int status = nominates ? pod_nominate(service, ref, "gpupack-retry", false, &err)
                            : pod_touch(service, ref, clock_ms() + CALL_MS, NULL, &err);
     if (nominates && status == MHD_HTTP_CONFLICT)

@@ -38,6 +38,12 @@ struct service {
 
 /* Holds the lock to the end of the block. */
 #define LOCK(service) LOCK_MUTEX(&(service)->lock)
+/* Holds it for one call, and gives that call's result. */
+#define LOCKED(service, call)                                                                                          \
+    ({                                                                                                                 \
+        LOCK(service);                                                                                                 \
+        call;                                                                                                          \
+    })
 
 static inline bool service_ready(const struct service *service)
 {

@@ -198,11 +198,6 @@ static void stop_doubting(const struct event *event)
         attempt_of(event->entry)->missed = false;
 }
 
-static void drop(const struct event *event)
-{
-    part_drop(&event->entry->parts[BINDING]);
-}
-
-const struct feature binding_feature = {
-    sizeof(struct attempts),
-    .on = {[POD_MISSED] = doubt, [POD_LISTED] = stop_doubting, [POD_UNBOOKED] = drop, [POD_PLACED] = drop}};
+const struct feature binding_feature = {sizeof(struct attempts),
+                                        .on = {[POD_MISSED] = doubt, [POD_LISTED] = stop_doubting},
+                                        .pod_part_ends = {[POD_UNBOOKED] = true, [POD_PLACED] = true}};

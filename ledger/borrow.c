@@ -350,7 +350,9 @@ static bool find_task(struct look *look)
     bool found = false;
     for (struct entry *entry = look->pods; entry && !found; entry = entry->next)
         found = entry->booking.holder_key ? review_holder(look, entry) : review_sharer(look, entry);
-    if (look->node->inventory && (!found || look->silent))
+    if (!look->node->inventory)
+        return found;
+    if (!found || look->silent)
         review_faults(look);
     if (found || !needs_holder(look))
         return found;

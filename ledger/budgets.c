@@ -25,7 +25,7 @@ struct budgets {
     uint64_t changes;
 };
 
-/* A pod's budget, as last looked up. */
+/* A pod's budget, as last looked up. News of the pod ends it, since its labels may have changed. */
 struct cover {
     struct link link;
     struct known_budget *budget;
@@ -120,9 +120,7 @@ uint64_t budgets_changes(const struct ledger *ledger)
 struct known_budget *budget_of(struct ledger *ledger, struct entry *entry)
 {
     const struct budgets *budgets = ledger->parts[BUDGETS];
-    if (!entry->traits || entry->traits->pending)
-        return NULL;
-    if (!budgets->by_key.count)
+    if (!entry->traits || entry->traits->pending || !budgets->by_key.count)
         return NULL;
     struct cover *cover = POD_PART(entry, BUDGETS, struct cover);
     if (cover->reselections != budgets->reselections) {
@@ -152,12 +150,6 @@ bool budget_has_promises(const struct known_budget *budget, int64_t now_ms)
     return budget_left(budget, now_ms) < budget->budget.allowed;
 }
 
-/* Its labels may have changed. */
-static void uncover(const struct event *event)
-{
-    part_drop(&event->entry->parts[BUDGETS]);
-}
-
 static void end(const struct event *event)
 {
     struct budgets *budgets = event->ledger->parts[BUDGETS];
@@ -171,4 +163,5 @@ static void end(const struct event *event)
     key_map_free(&budgets->by_namespace);
 }
 
-const struct feature budgets_feature = {sizeof(struct budgets), .on = {[POD_NEWS] = uncover, [LEDGER_ENDING] = end}};
+const struct feature budgets_feature = {sizeof(struct budgets), .on = {[LEDGER_ENDING] = end},
+                                        .pod_part_ends = {[POD_NEWS] = true}};

@@ -45,6 +45,17 @@ void part_drop(struct link **slot)
     *slot = NULL;
 }
 
+void tell(enum event_kind kind, struct event event)
+{
+    for (size_t i = 0; i < event.ledger->feature_count; i++) {
+        const struct feature *feature = event.ledger->features[i];
+        if (feature->pod_part_ends[kind])
+            part_drop(&event.entry->parts[i]);
+        if (feature->on[kind])
+            feature->on[kind](&event);
+    }
+}
+
 struct entry *entry_by_key(const struct ledger *ledger, uint64_t key)
 {
     const struct key_slot *slot = key_map_find(&ledger->pods, key);

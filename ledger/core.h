@@ -6,7 +6,7 @@
 #include "scoring/model/recent.h"
 
 enum {
-    MAX_FEATURES = 12
+    MAX_FEATURES = 16
 };
 
 /* The first member of each pod's or node's part. It leaves its list when that pod or node goes. */
@@ -93,6 +93,7 @@ typedef void event_handler(const struct event *event);
 struct feature {
     size_t ledger_part_bytes;
     event_handler *on[EVENT_KINDS];
+    bool pod_part_ends[EVENT_KINDS]; /* the core then frees it */
     /* Whether a node that has gained room is worth waking the pod for, though it does not fit there. May be NULL. */
     bool (*gains_from)(struct ledger *ledger, struct entry *entry, uint32_t node, int64_t now_ms);
 };
@@ -110,16 +111,12 @@ struct ledger {
     size_t foreign_count;
     size_t orphan_count;
     uint32_t *orphans; /* nodes that are gone, and may have no pods left */
-    const struct feature *features[MAX_FEATURES];
-    event_handler *handlers[EVENT_KINDS][MAX_FEATURES + 1]; /* each row ends at NULL */
+    size_t feature_count;
+    const struct feature *const *features;
     void *parts[MAX_FEATURES];
 };
 
-static inline void tell(enum event_kind kind, struct event event)
-{
-    for (event_handler **handler = event.ledger->handlers[kind]; *handler; handler++)
-        (*handler)(&event);
-}
+void tell(enum event_kind kind, struct event event);
 
 /* A feature's part, made of zeroes if there is none yet. */
 void *part_make(struct link **slot, size_t bytes, struct link owner);

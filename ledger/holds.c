@@ -79,11 +79,6 @@ void hold_best(struct ledger *ledger, struct entry *entry, struct decision *deci
         hold_make(ledger, entry, node, &placement, reason, now_ms);
 }
 
-static void drop(const struct event *event)
-{
-    part_drop(&event->entry->parts[HOLDS]);
-}
-
 static void expire(const struct event *event)
 {
     const struct holds *holds = event->ledger->parts[HOLDS];
@@ -93,4 +88,5 @@ static void expire(const struct event *event)
             entry_release(event->ledger, lists[i]->first->entry);
 }
 
-const struct feature holds_feature = {sizeof(struct holds), .on = {[POD_UNBOOKED] = drop, [TIME_PASSED] = expire}};
+const struct feature holds_feature = {sizeof(struct holds), .on = {[TIME_PASSED] = expire},
+                                      .pod_part_ends = {[POD_UNBOOKED] = true}};

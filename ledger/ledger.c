@@ -5,27 +5,22 @@
 #include "ledger/features.h"
 #include "ledger/news.h"
 
-static const struct feature *const features[MAX_FEATURES] = {
+static const struct feature *const features[] = {
     [HOLDS] = &holds_feature,         [UNLISTED] = &unlisted_feature,         [OFFERS] = &offers_feature,
     [WAKING] = &waking_feature,       [BUDGETS] = &budgets_feature,           [DEPARTURES] = &departures_feature,
     [BORROWING] = &borrowing_feature, [RESERVATIONS] = &reservations_feature, [PREEMPTORS] = &preemptors_feature,
     [PLANNING] = &planning_feature,   [BINDING] = &binding_feature,           [OVERUSE] = &overuse_feature,
 };
+_Static_assert(ARRAY_LEN(features) <= MAX_FEATURES, "each feature needs a slot in the core");
 
 struct ledger *ledger_create(struct ledger_settings settings)
 {
     struct ledger *ledger = NEW(struct ledger);
-    ledger->settings = settings;
-    ledger->ranker = ranker_create();
+    *ledger = (struct ledger){settings, .ranker = ranker_create(), .feature_count = ARRAY_LEN(features),
+                              .features = features};
     ledger->cluster.catalog.borrowing = !settings.no_borrowing;
-    size_t counts[EVENT_KINDS] = {0};
-    for (size_t i = 0; i < MAX_FEATURES; i++) {
-        ledger->features[i] = features[i];
+    for (size_t i = 0; i < ARRAY_LEN(features); i++)
         ledger->parts[i] = new_array(features[i]->ledger_part_bytes, 1);
-        for (size_t kind = 0; kind < EVENT_KINDS; kind++)
-            if (features[i]->on[kind])
-                ledger->handlers[kind][counts[kind]++] = features[i]->on[kind];
-    }
     return ledger;
 }
 

@@ -275,9 +275,5 @@ bool entry_make_way(struct ledger *ledger, struct entry *entry, const struct dec
     return gave_way;
 }
 
-static void drop(const struct event *event)
-{
-    part_drop(&event->entry->parts[RESERVATIONS]);
-}
-
-const struct feature reservations_feature = {sizeof(struct list), .on = {[POD_RENEWED] = follow, [POD_PLACED] = drop}};
+const struct feature reservations_feature = {sizeof(struct list), .on = {[POD_RENEWED] = follow},
+                                             .pod_part_ends = {[POD_PLACED] = true}};

@@ -21,11 +21,6 @@ static void remember(const struct event *event)
     unlisted->forget_ms = event->now_ms + MEMORY_MS;
 }
 
-static void drop(const struct event *event)
-{
-    part_drop(&event->entry->parts[UNLISTED]);
-}
-
 static void forget_old(const struct event *event)
 {
     const struct list *pods = event->ledger->parts[UNLISTED];
@@ -38,5 +33,6 @@ static void forget_old(const struct event *event)
     }
 }
 
-const struct feature unlisted_feature = {
-    sizeof(struct list), .on = {[POD_OFFERED] = remember, [POD_LISTED] = drop, [TIME_PASSED] = forget_old}};
+const struct feature unlisted_feature = {sizeof(struct list),
+                                         .on = {[POD_OFFERED] = remember, [TIME_PASSED] = forget_old},
+                                         .pod_part_ends = {[POD_LISTED] = true}};

@@ -89,8 +89,7 @@ static int by_order(const void *first, const void *second)
  * and small ones before large, so that few have to go. */
 static void let_back_in_order(struct hunt *hunt, struct victims *best)
 {
-    if (hunt->count)
-        qsort(hunt->candidates, hunt->count, sizeof *hunt->candidates, by_order);
+    qsort(hunt->candidates, hunt->count, sizeof *hunt->candidates, by_order);
     struct loss loss = NO_LOSS;
     struct scratch kept, trial;
     struct placement placement;
@@ -309,7 +308,7 @@ static bool hunt_within_budgets(struct ledger *ledger, struct hunt *hunt, size_t
 
 bool victims_find(struct ledger *ledger, struct victim_query *asked, struct victims *out)
 {
-    struct hunt hunt = {.asked = asked};
+    struct hunt hunt = {.asked = asked, .candidates = NEW(struct candidate)};
     begin_hunt(ledger, &hunt);
     out->pods = NULL;
     bool found = hunt_within_budgets(ledger, &hunt, 0, out);

@@ -47,12 +47,13 @@ static void begin_round(const struct ledger *ledger, struct waking *waking)
         link_move(waking->next_round.first, &waking->this_round);
 }
 
-static bool gains_from(struct ledger *ledger, struct entry *entry, const struct query *query, uint32_t node, int64_t now_ms)
+static bool gains_from(struct ledger *ledger, struct entry *entry, const struct query *query, uint32_t node,
+                       int64_t now_ms)
 {
     if (node == NO_NODE || !ledger->cluster.nodes[node].inventory)
         return false;
     bool gains = rank_node(query, &ledger->cluster.nodes[node]) != NO_FIT;
-    for (size_t i = 0; i < MAX_FEATURES && !gains; i++)
+    for (size_t i = 0; i < ledger->feature_count && !gains; i++)
         gains = ledger->features[i]->gains_from && ledger->features[i]->gains_from(ledger, entry, node, now_ms);
     return gains;
 }
@@ -118,11 +119,6 @@ static void note_gain(const struct event *event)
         link_move(link, &((struct waking *)event->ledger->parts[WAKING])->gained);
 }
 
-static void drop(const struct event *event)
-{
-    part_drop(&event->entry->parts[WAKING]);
-}
-
 static void end(const struct event *event)
 {
     free(((struct waking *)event->ledger->parts[WAKING])->nodes);
@@ -130,4 +126,5 @@ static void end(const struct event *event)
 
 const struct feature waking_feature = {
     sizeof(struct waking),
-    .on = {[POD_BOOKED] = note_room, [POD_UNBOOKED] = delist, [POD_PLACED] = drop, [NODE_GAINED] = note_gain, [LEDGER_ENDING] = end}};
+    .on = {[POD_BOOKED] = note_room, [POD_UNBOOKED] = delist, [NODE_GAINED] = note_gain, [LEDGER_ENDING] = end},
+    .pod_part_ends = {[POD_PLACED] = true}};

@@ -57,7 +57,7 @@ static json_t *describe_placed(const struct pod_view *pod, const struct node_vie
 
 static json_t *why_pending(const json_t *misses)
 {
-    json_int_t fitting = json_integer_value(tree_get(misses, "fittingNodes"));
+    json_int_t fitting = tree_number(misses, "fittingNodes");
     if (fitting)
         return explain_text("gpupack has room for it on %lld %s, so GPU room is not what it waits for",
                             (long long)fitting, fitting == 1 ? "node" : "nodes");
@@ -88,10 +88,8 @@ json_t *explanation_tree(struct explanation explanation)
 
 void explanation_add_message(json_t *tree, const json_t *pod)
 {
-    size_t i;
-    json_t *condition;
-    json_array_foreach (tree_get(pod, "status", "conditions"), i, condition)
-        if (strcmp(tree_text(condition, "type"), "PodScheduled") == 0 && *tree_text(condition, "message") &&
-            strcmp(tree_text(tree, "state"), "bound") != 0)
+    tree_each_item (condition, tree_get(pod, "status", "conditions"))
+        if (tree_is(condition, "type", "PodScheduled") && *tree_text(condition, "message") &&
+            !tree_is(tree, "state", "bound"))
             json_object_set(tree, "schedulerMessage", tree_get(condition, "message"));
 }

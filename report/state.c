@@ -139,7 +139,7 @@ static size_t pool_units(const struct inventory *inventory, int pool, uint8_t *u
     return count;
 }
 
-/* How many of the claim's seats the agent has seen the kubelet give out. With `show`, puts the pod on those units. */
+/* How many of the item's seats the agent has seen the kubelet give out. With `show`, puts the pod on those units. */
 static int64_t reported_seats(struct view *view, const struct pod_view *pod, const struct booking_item *item,
                               const struct pool *pool, bool show)
 {

@@ -35,10 +35,9 @@ struct selector selector_decode(const json_t *tree)
 struct budget budget_decode(const json_t *tree)
 {
     const json_t *selector = tree_get(tree, "spec", "selector"), *status = tree_get(tree, "status");
-    json_int_t healthy = json_integer_value(tree_get(status, "currentHealthy"));
-    json_int_t desired = json_integer_value(tree_get(status, "desiredHealthy"));
-    bool current = json_integer_value(tree_get(status, "observedGeneration")) >=
-                   json_integer_value(tree_get(tree, "metadata", "generation"));
+    json_int_t healthy = tree_number(status, "currentHealthy");
+    json_int_t desired = tree_number(status, "desiredHealthy");
+    bool current = tree_number(status, "observedGeneration") >= tree_number(tree, "metadata", "generation");
     AUTO_BUFFER text = {0};
     buffer_add_text(&text, "selector ");
     tree_write(selector, &text);
@@ -47,7 +46,7 @@ struct budget budget_decode(const json_t *tree)
         .namespace_key = key_of(tree_text(tree, "metadata", "namespace")),
         .selector_key = key_of(text.data),
         .selector = selector_decode(selector),
-        .allowed = current ? json_integer_value(tree_get(status, "disruptionsAllowed")) : 0,
+        .allowed = current ? tree_number(status, "disruptionsAllowed") : 0,
         .spares_unready = strcmp(tree_text(tree, "spec", "unhealthyPodEvictionPolicy"), "AlwaysAllow") == 0 ||
                           (healthy >= desired && desired > 0),
     };

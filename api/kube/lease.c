@@ -122,7 +122,7 @@ int kube_lease_write(struct kube_lease *lease, const char *holder, int duration_
 {
     const json_t *old = lease->record;
     bool taking = *holder && strcmp(holder, kube_lease_holder(lease)) != 0;
-    json_int_t transitions = json_integer_value(tree_get(old, "spec", "leaseTransitions")) + (taking && old);
+    json_int_t transitions = tree_number(old, "spec", "leaseTransitions") + (taking && old);
     json_auto_t *now = micro_time();
     json_auto_t *metadata = old ? json_incref(tree_get(old, "metadata")) : json_pack("{s:s}", "name", lease->name);
     json_auto_t *body = must(json_pack(

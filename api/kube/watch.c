@@ -107,7 +107,7 @@ static int list_page(struct watch *watch, struct kube_exchange *exchange, struct
 static int take_error_event(struct watch *watch, struct span object, struct error *err)
 {
     json_auto_t *status = span_parse(object, err);
-    int code = json_integer_value(tree_get(status, "code"));
+    int code = tree_number(status, "code");
     error_format(err, "status %d: %s", code, tree_text(status, "message"));
     return may_resume(code, status) ? -1 : lose_place(watch);
 }

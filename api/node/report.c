@@ -39,7 +39,7 @@ void report_read(const json_t *annotation, struct inventory *inventory)
 {
     json_auto_t *report = json_loads(tree_string_or_empty(annotation), 0, NULL);
     json_t *pods = tree_get(report, "pods");
-    inventory->reported = json_integer_value(tree_get(report, "version")) == REPORT_VERSION && json_is_array(pods);
+    inventory->reported = tree_number(report, "version") == REPORT_VERSION && json_is_array(pods);
     if (!inventory->reported) {
         inventory_warn(inventory, "Annotation " REPORT_ANNOTATION " cannot be read. Is the agent of this release?");
         return;

@@ -95,9 +95,8 @@ static int read_annotation(const char *key, const json_t *value, struct needs *n
 
 static int read_annotations(const json_t *pod, struct needs *needs, struct error *err)
 {
-    const char *key;
-    json_t *annotations = tree_get(pod, "metadata", "annotations"), *value;
-    json_object_foreach (annotations, key, value)
+    json_t *annotations = tree_get(pod, "metadata", "annotations");
+    tree_each_member (key, value, annotations)
         if (after_prefix(key, GPUPACK_PREFIX) && read_annotation(key, value, needs, err) < 0)
             return error_wrap(err, "annotation %.100s", key);
     return 0;
@@ -108,10 +107,8 @@ static bool reads_its_devices(const json_t *container)
     char wanted[160];
     snprintf(wanted, sizeof wanted, "metadata.annotations['" ANNOTATION_DEVICES "%s']", tree_text(container, "name"));
     const char *last = "";
-    size_t i;
-    json_t *variable;
-    json_array_foreach (tree_get(container, "env"), i, variable)
-        if (strcmp(tree_text(variable, "name"), VISIBLE_DEVICES_VARIABLE) == 0)
+    tree_each_item (variable, tree_get(container, "env"))
+        if (tree_is(variable, "name", VISIBLE_DEVICES_VARIABLE))
             last = tree_text(variable, "valueFrom", "fieldRef", "fieldPath");
     return strcmp(last, wanted) == 0;
 }
@@ -123,7 +120,7 @@ static int check_wiring(const json_t *pod, const struct needs *needs, struct err
     for (size_t i = 0, wanted = 0;
          wanted < needs->request.container_count && (container = pod_container(pod, i, &phase)); i++) {
         const char *name = needs->container_names[wanted];
-        if (strcmp(tree_text(container, "name"), name) != 0)
+        if (!tree_is(container, "name", name))
             continue;
         if (!reads_its_devices(container))
             return error_set(err,
@@ -185,8 +182,8 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
         .node_name = tree_text(tree, "spec", "nodeName"),
         .nominated_node = "",
         .reserved_node = "",
-        .priority = json_integer_value(tree_get(tree, "spec", "priority")),
-        .grace_ms = 1000 * MIN(json_integer_value(tree_get(metadata, "deletionGracePeriodSeconds")), INT32_MAX),
+        .priority = tree_number(tree, "spec", "priority"),
+        .grace_ms = 1000 * MIN(tree_number(metadata, "deletionGracePeriodSeconds"), INT32_MAX),
         .finished = strcmp(phase, "Succeeded") == 0 || strcmp(phase, "Failed") == 0,
         .terminating = tree_get(metadata, "deletionTimestamp"),
     };

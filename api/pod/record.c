@@ -71,9 +71,7 @@ json_t *record_encode(const struct needs *needs, const struct node *node, const 
 void record_add_cdi(json_t *annotations)
 {
     json_auto_t *added = json_object();
-    const char *key;
-    json_t *value;
-    json_object_foreach (annotations, key, value) {
+    tree_each_member (key, value, annotations) {
         const char *container = after_prefix(key, ANNOTATION_DEVICES);
         if (container && strlen(container) <= MAX_CDI_CONTAINER_NAME)
             annotate(added, ANNOTATION_CDI, container, json_incref(value));
@@ -84,14 +82,12 @@ void record_add_cdi(json_t *annotations)
 void record_strip(json_t *annotations)
 {
     json_auto_t *written = json_object();
-    const char *key;
-    json_t *value;
-    json_object_foreach (annotations, key, value)
+    tree_each_member (key, value, annotations)
         if (strcmp(key, ANNOTATION_ALLOCATION) == 0 || after_prefix(key, ANNOTATION_DEVICES) ||
             after_prefix(key, ANNOTATION_MEMORY_MIB) || after_prefix(key, ANNOTATION_MEMORY_FRACTION))
             json_object_set(written, key, value);
     record_add_cdi(written);
-    json_object_foreach (written, key, value)
+    tree_each_member (key, value, written)
         if (json_equal(value, json_object_get(annotations, key)))
             json_object_del(annotations, key);
 }
@@ -132,14 +128,13 @@ static int decode_container(const json_t *record, const struct needs *needs, siz
                             struct error *err)
 {
     const struct container_request *wanted = &needs->request.containers[container];
-    json_t *entry, *devices = NULL;
-    size_t i;
-    json_array_foreach (tree_get(record, "containers"), i, entry)
-        if (strcmp(tree_text(entry, "name"), needs->container_names[container]) == 0 && tree_get(entry, "devices"))
+    json_t *devices = NULL;
+    tree_each_item (entry, tree_get(record, "containers"))
+        if (tree_is(entry, "name", needs->container_names[container]) && tree_get(entry, "devices"))
             devices = tree_get(entry, "devices");
     if (json_array_size(devices) != wanted->cards)
         return error_set(err, "%zu devices are listed, and it asks for %d", json_array_size(devices), wanted->cards);
-    json_array_foreach (devices, i, entry)
+    tree_each_item (entry, devices)
         if (decode_device(entry, wanted, container, reading, err) < 0)
             return -1;
     return 0;
@@ -154,7 +149,7 @@ int record_decode(const json_t *pod, const struct needs *needs, struct booking *
     json_auto_t *record = json_loads(text, 0, &why);
     if (!record)
         return error_set(err, ANNOTATION_ALLOCATION ": %s", why.text);
-    if (json_integer_value(tree_get(record, "version")) != RECORD_VERSION)
+    if (tree_number(record, "version") != RECORD_VERSION)
         return error_set(err, ANNOTATION_ALLOCATION ": version must be %d", RECORD_VERSION);
 
     struct reading reading;

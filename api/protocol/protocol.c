@@ -306,9 +306,7 @@ int bind_args_decode(struct span body, struct bind_args *out, struct error *err)
     if (!out->tree)
         return error_set(err, "request body: %s at line %d, column %d", why.text, why.line, why.column);
     for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
-        const char *key;
-        json_t *value;
-        json_object_foreach (out->tree, key, value)
+        tree_each_member (key, value, out->tree)
             if (strcasecmp(key, fields[i].key) == 0)
                 *fields[i].value = json_string_value(value);
         if (!*fields[i].value || !**fields[i].value || strlen(*fields[i].value) > 512)

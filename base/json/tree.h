@@ -12,6 +12,9 @@ json_t *tree_get_path(const json_t *root, ...) __attribute__((sentinel));
 #define tree_text(root, ...) tree_string_or_empty(tree_get((root), __VA_ARGS__))
 const char *tree_string_or_empty(const json_t *value);
 
+/* The same for a whole number, with 0 for anything else. */
+#define tree_number(root, ...) json_integer_value(tree_get((root), __VA_ARGS__))
+
 /* Whether the object has that text under the key. A missing value counts as "". */
 static inline bool tree_is(const json_t *object, const char *key, const char *text)
 {

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/json/tree.h"
+#include "report/explain.h"
 
 enum figure {
     FIGURE_ALLOCATED,
@@ -137,13 +138,11 @@ void report_json(const struct experiment *experiment, struct buffer *out)
     for (size_t load = 0; load < experiment->load_count; load++)
         for (size_t policy = 0; policy < experiment->policy_count; policy++)
             json_array_append_new(results, result_object(experiment, policy, load));
-    AUTO_BUFFER name = {0}; /* a path need not be UTF-8 */
-    buffer_add_quoted(&name, workload->name);
     json_auto_t *report = json_pack(
-        "{s:o, s:I, s:I, s:f, s:s, s:b, s:I, s:I, s:o}", "workload", json_loads(name.data, JSON_DECODE_ANY, NULL),
-        "nodes", (json_int_t)workload->node_count, "cards", (json_int_t)workload->cards, "capacity",
-        capacity_in_units(workload), "unit", workload->unit, "departures", experiment->departures, "firstSeed",
-        (json_int_t)experiment->first_seed, "seeds", (json_int_t)experiment->seed_count, "results", results);
+        "{s:o, s:I, s:I, s:f, s:s, s:b, s:I, s:I, s:o}", "workload", explain_string(workload->name), "nodes",
+        (json_int_t)workload->node_count, "cards", (json_int_t)workload->cards, "capacity", capacity_in_units(workload),
+        "unit", workload->unit, "departures", experiment->departures, "firstSeed", (json_int_t)experiment->first_seed,
+        "seeds", (json_int_t)experiment->seed_count, "results", results);
     tree_write(report, out);
     buffer_add_text(out, "\n");
 }

@@ -1,5 +1,4 @@
 /* The simulate command: its options, and the order of its steps. */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/simulate/files.h"
 #include "cli/simulate/report.h"
+#include "cli/terminal.h"
 #include "cli/whatif/whatif.h"
 
 #define POLICY_LIST "pack,best-fit,spread,stock"
@@ -104,15 +104,6 @@ static int load_workload(const struct settings *settings, struct workload *workl
     return 0;
 }
 
-static int print_report(const struct settings *settings, const struct experiment *experiment, struct error *err)
-{
-    AUTO_BUFFER text = {0};
-    (settings->json ? report_json : report_table)(experiment, &text);
-    if (fputs(text.data, stdout) < 0 || fflush(stdout) != 0)
-        return error_set(err, "cannot print the report: %s", strerror(errno));
-    return 0;
-}
-
 static int compare_policies(const struct settings *settings, struct error *err)
 {
     AUTO_WORKLOAD workload = {0};
@@ -130,9 +121,10 @@ static int compare_policies(const struct settings *settings, struct error *err)
         files_prepare(&paths, err) < 0 || (settings->export && files_export(&experiment, settings->export, err) < 0))
         return -1;
     experiment_run(&experiment);
-    int result = print_report(settings, &experiment, err);
-    if (result == 0 && settings->svg)
-        result = files_write_svg(&experiment, settings->svg, err);
+    AUTO_BUFFER text = {0};
+    (settings->json ? report_json : report_table)(&experiment, &text);
+    fputs(text.data, stdout);
+    int result = settings->svg ? files_write_svg(&experiment, settings->svg, err) : 0;
     experiment_free(&experiment);
     return result;
 }
@@ -145,8 +137,5 @@ int command_simulate(int argc, char **argv)
         return whatif_run(settings.cluster, settings.manifests, policy, settings.json);
     }
     struct error err;
-    if (compare_policies(&settings, &err) == 0)
-        return EXIT_SUCCESS;
-    fprintf(stderr, "gpupack: %s\n", err.text);
-    return EXIT_FAILURE;
+    return compare_policies(&settings, &err) < 0 ? terminal_fail(&err) : terminal_finish(EXIT_SUCCESS);
 }

@@ -48,12 +48,10 @@ struct search {
 /* A pod that something ties to its node, or whose fit depends on what is not checked here, stays. */
 static bool is_tied(const json_t *pod)
 {
-    size_t i;
-    json_t *each;
-    json_array_foreach (tree_get(pod, "metadata", "ownerReferences"), i, each)
-        if (strcmp(tree_text(each, "kind"), "DaemonSet") == 0 || strcmp(tree_text(each, "kind"), "Node") == 0)
+    tree_each_item (each, tree_get(pod, "metadata", "ownerReferences"))
+        if (tree_is(each, "kind", "DaemonSet") || tree_is(each, "kind", "Node"))
             return true;
-    json_array_foreach (tree_get(pod, "spec", "volumes"), i, each)
+    tree_each_item (each, tree_get(pod, "spec", "volumes"))
         if (tree_get(each, "persistentVolumeClaim") || tree_get(each, "ephemeral"))
             return true;
     return false;
@@ -193,14 +191,12 @@ json_t *suggest_moves(const struct misfit *misfit)
                             .movers = new_array(cluster->node_count, sizeof *search.movers),
                             .steps_left = MAX_STEPS,
                             .moves = moves};
-    size_t i;
-    json_t *object;
-    json_array_foreach (source->nodes, i, object)
+    tree_each_item (object, source->nodes)
         search.objects[cluster_find(cluster, key_of(tree_text(object, "metadata", "name")))] = object;
-    json_array_foreach (source->pods, i, object)
+    tree_each_item (object, source->pods)
         add_mover(&search, object);
     json_t *found = find_fewest(&search);
-    for (i = 0; i < cluster->node_count; i++) {
+    for (size_t i = 0; i < cluster->node_count; i++) {
         for (size_t j = 0; j < search.movers[i].count; j++) {
             json_decref(search.movers[i].pods[j].pod);
             needs_destroy(search.movers[i].pods[j].needs);

@@ -14,11 +14,6 @@
     "pod affinity, topology spread, preferred affinity, volumes, host ports, quotas, pods per node, other "            \
     "resources, preemption, and pods that are already pending"
 
-static long long number(const json_t *object, const char *key)
-{
-    return json_integer_value(tree_get(object, key));
-}
-
 /* Gives the pod a UID of its own each time, so that it is nobody else to the ledger. */
 static int decode_replica(json_t *tree, size_t replica, struct pod *pod, struct error *err)
 {
@@ -76,8 +71,8 @@ static bool try_workload(const struct source *source, json_t *workload)
     json_t *tree = tree_get(workload, "pod");
     bool *admitted = source_admitted_nodes(source, tree);
     json_object_del(tree_get(tree, "spec"), "nodeName");
-    json_t *placements = place_replicas(source->ledger, tree, number(workload, "replicas"), admitted);
-    int64_t left = number(workload, "replicas") - (int64_t)json_array_size(placements);
+    json_t *placements = place_replicas(source->ledger, tree, tree_number(workload, "replicas"), admitted);
+    int64_t left = tree_number(workload, "replicas") - (int64_t)json_array_size(placements);
     json_object_set_new(workload, "placements", placements);
     json_object_set_new(workload, "misfit", left ? describe_misfit(source, tree, admitted, left) : json_null());
     json_object_del(workload, "pod");
@@ -101,9 +96,7 @@ static void print_moves(const json_t *moves)
 {
     terminal_line("%s", "");
     terminal_line("These moves would make room for one more on %s:", tree_text(moves, "node"));
-    size_t i;
-    json_t *move;
-    json_array_foreach (tree_get(moves, "pods"), i, move) {
+    tree_each_item (move, tree_get(moves, "pods")) {
         json_auto_t *devices = joined(tree_get(move, "devices"));
         terminal_line("  %s/%s to %s, GPU: %s%s", tree_text(move, "namespace"), tree_text(move, "name"),
                       tree_text(move, "to"), json_string_value(devices),
@@ -116,7 +109,7 @@ static void print_layout(const json_t *layout)
     json_auto_t *cards = joined(tree_get(layout, "cards"));
     terminal_line("%s", "");
     terminal_line("This mig-parted configuration for %s would make room for %lld more (idle cards: %s)%s:",
-                  tree_text(layout, "node"), number(layout, "pods"), json_string_value(cards),
+                  tree_text(layout, "node"), tree_number(layout, "pods"), json_string_value(cards),
                   json_is_true(tree_get(layout, "needsMixedStrategy")) ? ", under the mixed MIG strategy" : "");
     char *config = must(strdup(tree_text(layout, "config"))), *rest = config;
     for (const char *line; (line = strsep(&rest, "\n")) && *line;)
@@ -147,14 +140,13 @@ static void print_misfit(const json_t *misfit)
 
 static void print_workload(const json_t *workload)
 {
-    json_t *placements = tree_get(workload, "placements"), *placement;
+    json_t *placements = tree_get(workload, "placements");
     terminal_line("%s %s/%s: %zu of %lld pods fit", tree_text(workload, "kind"), tree_text(workload, "namespace"),
-                  tree_text(workload, "name"), json_array_size(placements), number(workload, "replicas"));
+                  tree_text(workload, "name"), json_array_size(placements), tree_number(workload, "replicas"));
     json_t *rows = json_pack("[[sss]]", "POD", "NODE", "GPU");
-    size_t i;
-    json_array_foreach (placements, i, placement)
-        json_array_append_new(rows, json_pack("[oso]", json_sprintf("%zu", i), tree_text(placement, "node"),
-                                              joined(tree_get(placement, "devices"))));
+    tree_each_item (placement, placements)
+        json_array_append_new(rows, json_pack("[oso]", json_sprintf("%zu", json_array_size(rows) - 1),
+                                              tree_text(placement, "node"), joined(tree_get(placement, "devices"))));
     terminal_table(rows);
     if (tree_get(workload, "misfit"))
         print_misfit(tree_get(workload, "misfit"));
@@ -184,9 +176,7 @@ int whatif_run(const char *cluster_path, const char *manifest_path, const char *
     if (!report)
         return terminal_fail(&err);
     bool fits = true;
-    size_t i;
-    json_t *workload;
-    json_array_foreach (tree_get(report, "workloads"), i, workload)
+    tree_each_item (workload, tree_get(report, "workloads"))
         fits &= try_workload(&source, workload);
     json_object_update_new(report, json_pack("{s:b, s:s}", "fits", fits, "notChecked", NOT_CHECKED));
     (as_json ? terminal_json : print_report)(report);

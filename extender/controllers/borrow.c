@@ -103,10 +103,7 @@ enum step borrow_step(struct service *service)
 {
     uint64_t term = leader_term(service);
     struct loan_task task;
-    {
-        LOCK(service);
-        borrow_take_task(service->ledger, clock_ms(), &task);
-    }
+    LOCKED(service, borrow_take_task(service->ledger, clock_ms(), &task));
     /* Checked after the ledger was read: a later leader's list then shows all that this decision rests on. */
     if (task.action == LOAN_NONE_DUE || !term || leader_term(service) != term)
         return STEP_IDLE;

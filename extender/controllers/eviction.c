@@ -3,7 +3,6 @@
 #include <microhttpd.h>
 
 #include "api/kube/budget.h"
-#include "api/kube/transport.h"
 #include "api/node/node.h"
 #include "base/clock.h"
 #include "base/json/tree.h"
@@ -16,10 +15,8 @@ enum {
 
 void search_run(struct service *service, struct search *search)
 {
-    for (bool more = true; more;) {
-        LOCK(service);
-        more = search_advance(service->ledger, search, clock_ms());
-    }
+    while (LOCKED(service, search_advance(service->ledger, search, clock_ms())))
+        continue;
 }
 
 bool pod_evict(struct service *service, const struct pod_ref *ref, bool dry_run, int64_t deadline_ms)
@@ -54,9 +51,8 @@ void pod_tell_of_budget(struct service *service, const struct pod_ref *ref)
 
 static json_t *list(struct service *service, const char *path)
 {
-    json_t *reply;
     struct error err;
-    kube_call(service->kube, &(struct kube_call){"GET", path, NULL, CALL_MS}, &reply, &err);
+    json_t *reply = kube_get(service->kube, path, CALL_MS, &err);
     if (!reply)
         log_warn("list failed", "path", path, "error", err.text);
     return reply;
@@ -78,9 +74,7 @@ bool budgets_fetch(struct service *service, const char *namespace, struct budget
     buffer_add_url_part(&path, "/apis/policy/v1/namespaces/", namespace);
     buffer_add_text(&path, "/poddisruptionbudgets");
     json_auto_t *reply = list(service, path.data);
-    size_t i;
-    json_t *budget;
-    json_array_foreach (tree_get(reply, "items"), i, budget)
+    tree_each_item (budget, tree_get(reply, "items"))
         *APPEND(*budgets, *count) = budget_decode(budget);
     return reply;
 }

@@ -16,11 +16,8 @@ enum step settle_step(struct service *service)
 {
     struct ticket ticket;
     struct pod_ref ref;
-    {
-        LOCK(service);
-        if (!ledger_take_uncertain(service->ledger, &ticket, &ref))
-            return STEP_IDLE;
-    }
+    if (!LOCKED(service, ledger_take_uncertain(service->ledger, &ticket, &ref)))
+        return STEP_IDLE;
     binding_settle(service, &ref, &ticket, clock_ms() + CALL_MS);
     LOCK(service);
     AUTO_POD_VIEW pod = ledger_view_pod(service->ledger, ref.uid);
@@ -30,14 +27,9 @@ enum step settle_step(struct service *service)
 enum step wake_step(struct service *service)
 {
     struct pod_ref ref;
-    {
-        LOCK(service);
-        enum recheck found = waking_recheck(service->ledger, clock_ms(), &ref);
-        if (found != RECHECK_WAKE)
-            return found == RECHECK_NONE_DUE ? STEP_IDLE : STEP_DONE;
-    }
-    if (pod_wake(service, &ref))
-        return STEP_DONE;
+    enum recheck found = LOCKED(service, waking_recheck(service->ledger, clock_ms(), &ref));
+    if (found != RECHECK_WAKE || pod_wake(service, &ref))
+        return found == RECHECK_NONE_DUE ? STEP_IDLE : STEP_DONE;
     LOCK(service);
     waking_failed(service->ledger, ref.uid);
     return STEP_FAULT;

@@ -10,11 +10,8 @@
 enum step nominate_step(struct service *service)
 {
     struct plan_task task;
-    {
-        LOCK(service);
-        if (!plan_take_task(service->ledger, clock_ms(), &task))
-            return STEP_IDLE;
-    }
+    if (!LOCKED(service, plan_take_task(service->ledger, clock_ms(), &task)))
+        return STEP_IDLE;
     struct error err;
     const char *node = *task.node ? task.node : NULL;
     int status = pod_nominate(service, &task.pod, node, !node && task.withdrawn != NOMINATION_OURS, &err);

@@ -9,11 +9,8 @@
 enum step overuse_step(struct service *service)
 {
     struct overuse found;
-    {
-        LOCK(service);
-        if (!overuse_take(service->ledger, clock_ms(), &found))
-            return STEP_IDLE;
-    }
+    if (!LOCKED(service, overuse_take(service->ledger, clock_ms(), &found)))
+        return STEP_IDLE;
     if (!*found.pod.name)
         return STEP_DONE;
     struct error message;

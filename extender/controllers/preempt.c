@@ -52,11 +52,8 @@ static bool is_still_needed(struct service *service, const struct preemption *pr
     struct evidence evidence = {0};
     bool needed = (evidence.node = node_fetch(service, preemption->node)) &&
                   read_budgets(service, preemption->victims, &evidence) &&
-                  pod_await_watch(service, written, clock_ms() + CALL_MS);
-    if (needed) {
-        LOCK(service);
-        needed = preemption_confirm(service->ledger, preemption, evidence, clock_ms());
-    }
+                  pod_await_watch(service, written, clock_ms() + CALL_MS) &&
+                  LOCKED(service, preemption_confirm(service->ledger, preemption, evidence, clock_ms()));
     inventory_destroy(evidence.node);
     for (size_t i = 0; i < evidence.budget_count; i++)
         selector_free(&evidence.budgets[i].selector);
@@ -104,10 +101,7 @@ static void carry_out(struct service *service, const struct preemption *preempti
             evicted = evict_all(service, preemption, term);
         outcome = written && evicted == preemption->victims.count ? PREEMPTION_DONE : PREEMPTION_ABANDONED;
     }
-    {
-        LOCK(service);
-        preemption_end(service->ledger, preemption, outcome, evicted, clock_ms());
-    }
+    LOCKED(service, preemption_end(service->ledger, preemption, outcome, evicted, clock_ms()));
     tell_of_evictions(service, preemption, evicted);
 }
 
@@ -116,18 +110,11 @@ enum step preempt_step(struct service *service)
 {
     uint64_t term = leader_term(service);
     struct search search;
-    {
-        LOCK(service);
-        if (!term || !search_take(service->ledger, clock_ms(), &search))
-            return STEP_IDLE;
-    }
+    if (!term || !LOCKED(service, search_take(service->ledger, clock_ms(), &search)))
+        return STEP_IDLE;
     search_run(service, &search);
     struct preemption preemption;
-    enum search_result result;
-    {
-        LOCK(service);
-        result = search_end(service->ledger, &search, clock_ms(), &preemption);
-    }
+    enum search_result result = LOCKED(service, search_end(service->ledger, &search, clock_ms(), &preemption));
     if (result == SEARCH_RESERVED) {
         carry_out(service, &preemption, term);
         free(preemption.victims.each);
@@ -143,11 +130,7 @@ enum step preempt_step(struct service *service)
 enum step reservation_step(struct service *service)
 {
     struct pod_ref ref;
-    enum review review;
-    {
-        LOCK(service);
-        review = reservation_review(service->ledger, clock_ms(), &ref);
-    }
+    enum review review = LOCKED(service, reservation_review(service->ledger, clock_ms(), &ref));
     if (review == REVIEW_ERASE)
         json_decref(write_reservation(service, &ref, NULL));
     if (review != REVIEW_WAKE || pod_wake(service, &ref))

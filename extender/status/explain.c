@@ -13,9 +13,7 @@ enum {
 static void fetch_message(struct service *service, json_t *answer, const char *namespace, const char *name)
 {
     char *path = kube_pod_path(namespace, name, NULL);
-    json_auto_t *pod = NULL;
-    struct error unused;
-    kube_call(service->kube, &(struct kube_call){"GET", path, NULL, POD_TIMEOUT_MS}, &pod, &unused);
+    json_auto_t *pod = kube_get(service->kube, path, POD_TIMEOUT_MS, &(struct error){0});
     explanation_add_message(answer, pod);
     free(path);
 }
@@ -32,11 +30,8 @@ int serve_explain(struct service *service, const struct http_request *request, s
     /* A pod typed by hand has namespace/name for its UID. */
     if (!request->may_see_pods && (!uid || strchr(uid, '/')))
         return error_set(err, "this port explains a pod only to those who know its UID; use kubectl gpupack explain");
-    struct explanation explanation;
-    {
-        LOCK(service);
-        explanation = explanation_of(service->ledger, uid ?: ledger_uid_of(service->ledger, namespace, name), NULL);
-    }
+    struct explanation explanation =
+        LOCKED(service, explanation_of(service->ledger, uid ?: ledger_uid_of(service->ledger, namespace, name), NULL));
     json_auto_t *answer = explanation_tree(explanation);
     if (!uid && service->kube && strcmp(tree_text(answer, "state"), "pending") == 0)
         fetch_message(service, answer, namespace, name);

@@ -1,12 +1,6 @@
 /* /metrics. It names no pod or namespace, so any caller may have it. */
 #include "extender/status/state_cache.h"
 
-static struct plan_counts count_nominations(struct service *service)
-{
-    LOCK(service);
-    return plan_counts(service->ledger);
-}
-
 int serve_metrics(struct service *service, const struct http_request *request, struct http_reply *reply,
                   struct error *err)
 {
@@ -15,6 +9,6 @@ int serve_metrics(struct service *service, const struct http_request *request, s
     AUTO_SUMMARY summary = {0};
     state_cache_summarize(cache, &summary);
     reply->content_type = "text/plain; version=0.0.4; charset=utf-8";
-    metrics_write(&summary, &service->counters, count_nominations(service), &reply->body);
+    metrics_write(&summary, &service->counters, LOCKED(service, plan_counts(service->ledger)), &reply->body);
     return 0;
 }

@@ -83,12 +83,6 @@ static const char *add_nodes(struct state_cache *cache, const struct state_query
     return NULL;
 }
 
-static struct pod_views view_pending(struct service *service, const char *namespace)
-{
-    LOCK(service);
-    return ledger_view_pending(service->ledger, namespace, MOST_PENDING);
-}
-
 static struct pieces *compose(struct service *service, const struct state_query *query)
 {
     bool whole = !query->summary_only && !query->node && !query->namespace && !query->model && !query->limit;
@@ -101,7 +95,7 @@ static struct pieces *compose(struct service *service, const struct state_query 
         json_object_set_new(rest, "continue", last ? explain_string(last) : json_null());
     }
     if (!query->summary_only && !query->after) {
-        AUTO_POD_VIEWS pending = view_pending(service, query->namespace);
+        AUTO_POD_VIEWS pending = LOCKED(service, ledger_view_pending(service->ledger, query->namespace, MOST_PENDING));
         json_object_set_new(rest, "pending", state_pending(&pending, query->form.may_see_pods));
     }
     AUTO_SUMMARY summary = {0};

@@ -131,18 +131,12 @@ struct piece *state_cache_text(struct state_cache *cache, uint32_t node, struct 
     return cached->name && key_of(cached->name) == name_key ? *text : NULL;
 }
 
-static void read_requests(struct service *service, struct summary *summary)
-{
-    LOCK(service);
-    summary->least_request = ledger_least_request(service->ledger);
-    summary->pending_pods = (json_int_t)ledger_pending_count(service->ledger);
-}
-
 void state_cache_summarize(struct state_cache *cache, struct summary *summary)
 {
     summary->model_names = &cache->models;
     summary->leading = leader_term(cache->service) != 0;
-    read_requests(cache->service, summary);
+    summary->least_request = LOCKED(cache->service, ledger_least_request(cache->service->ledger));
+    summary->pending_pods = (json_int_t)LOCKED(cache->service, ledger_pending_count(cache->service->ledger));
     for (size_t i = 0; i < cache->node_count; i++)
         if (cache->nodes[i].name)
             summary_add(summary, &cache->nodes[i].figures);

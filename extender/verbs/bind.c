@@ -137,13 +137,8 @@ static bool is_bound_there(struct service *service, const struct bind_args *args
 
 static int book(struct service *service, const struct bind_args *args, struct bind_start *start, struct error *err)
 {
-    struct bind_order order = {args->uid,
-                               args->namespace,
-                               args->name,
-                               args->node,
-                               clock_ms(),
-                               .host_checked = service->kube,
-                               .wants_allocation = service->kube};
+    struct bind_order order = {args->uid, args->namespace, args->name, args->node, .now_ms = clock_ms()};
+    order.host_checked = order.wants_allocation = service->kube;
     LOCK(service);
     int begun = ledger_bind_begin(service->ledger, &order, start, err);
     if (begun == BIND_BEGUN && !service->kube)

@@ -142,11 +142,8 @@ int serve_prioritize(struct service *service, const struct http_request *request
     AUTO_CALL call = {0};
     if (read_call(service, request->body, &call, err) < 0)
         return -1;
-    {
-        LOCK(service);
-        if (decide(service->ledger, &call, err) < 0)
-            return -1;
-    }
+    if (LOCKED(service, decide(service->ledger, &call, err)) < 0)
+        return -1;
     write_scores(&call, &reply->body);
     return 0;
 }

@@ -23,14 +23,11 @@ struct call {
 
 static void read_proposals(struct call *call)
 {
-    const char *node;
-    json_t *victims, *victim;
-    json_object_foreach (call->proposed, node, victims) {
+    tree_each_member (node, victims, call->proposed) {
         struct proposal *proposal = APPEND(call->proposals, call->count);
         proposal->node = node;
-        proposal->budgets_broken = json_integer_value(tree_get(victims, "NumPDBViolations"));
-        size_t i;
-        json_array_foreach (tree_get(victims, "Pods"), i, victim)
+        proposal->budgets_broken = tree_number(victims, "NumPDBViolations");
+        tree_each_item (victim, tree_get(victims, "Pods"))
             key_map_add(&proposal->chosen, key_of(tree_text(victim, "UID")));
     }
 }
@@ -82,10 +79,9 @@ static void add_answer(const struct call *call, const struct proposal *proposal,
 static void choose(struct call *call, const struct search *own, json_t *answer)
 {
     int64_t deadline_ms = clock_ms() + CHECKS_MS;
-    bool own_wins = own->found;
     for (int tries = 0; tries < MOST_TRIES && clock_ms() < deadline_ms; tries++) {
         const struct proposal *best = cheapest(call);
-        if (!best || (own_wins && (best->budgets_broken || !loss_less(best->loss, own->loss))))
+        if (!best || (own->found && (best->budgets_broken || !loss_less(best->loss, own->loss))))
             break;
         if (is_borne_out(call, best, deadline_ms)) {
             add_answer(call, best, answer);
@@ -93,19 +89,16 @@ static void choose(struct call *call, const struct search *own, json_t *answer)
         }
         call->hindrances |= HINDERED_FOR_NOW;
     }
-    bool tell = false;
+    struct service *service = call->service;
+    if (!service->kube)
+        return;
     /* The scheduler would not ask again by itself. */
-    for (size_t i = 0; call->service->kube && i < call->count; i++) {
-        LOCK(call->service);
-        preemptor_declined(call->service->ledger, call->pod.uid, call->proposals[i].node);
-    }
-    if (call->service->kube && (own_wins || call->hindrances)) {
-        LOCK(call->service);
-        unsigned hindrances = own_wins ? 0 : call->hindrances | own->hindrances;
-        tell = preemptor_put_off(call->service->ledger, call->pod.uid, hindrances, clock_ms());
-    }
-    if (tell)
-        pod_tell_of_budget(call->service, &call->pod);
+    for (size_t i = 0; i < call->count; i++)
+        LOCKED(service, preemptor_declined(service->ledger, call->pod.uid, call->proposals[i].node));
+    unsigned hindrances = own->found ? 0 : call->hindrances | own->hindrances;
+    if ((own->found || call->hindrances) &&
+        LOCKED(service, preemptor_put_off(service->ledger, call->pod.uid, hindrances, clock_ms())))
+        pod_tell_of_budget(service, &call->pod);
 }
 
 int serve_preempt(struct service *service, const struct http_request *request, struct http_reply *reply,
@@ -118,21 +111,15 @@ int serve_preempt(struct service *service, const struct http_request *request, s
     if (pod_decode(tree, service_origin(service), &pod, err) < 0)
         return error_wrap(err, "request field \"Pod\"");
     struct search own;
-    bool waiting;
-    {
-        LOCK(service);
-        waiting = proposals_begin(service->ledger, &pod, clock_ms(), &own);
-    }
+    bool waiting = LOCKED(service, proposals_begin(service->ledger, &pod, clock_ms(), &own));
     struct call call = {.service = service, .pod = own.pod, .proposed = proposed};
     read_proposals(&call);
     if (waiting && service->kube)
         search_run(service, &own);
     if (waiting)
         choose(&call, &own, answer);
-    for (size_t i = 0; !waiting && i < call.count; i++) {
-        LOCK(service);
-        proposal_ignored(service->ledger, call.pod.uid, &call.proposals[i]);
-    }
+    for (size_t i = 0; !waiting && i < call.count; i++)
+        LOCKED(service, proposal_ignored(service->ledger, call.pod.uid, &call.proposals[i]));
     for (size_t i = 0; i < call.count; i++)
         proposal_free(&call.proposals[i]);
     free(call.proposals);

@@ -124,7 +124,7 @@ PREEMPTING = [
     bug(
         "budgets are not counted, nor evictions tried first",
         "breaks a budget",
-        Edit("ledger/budgets.c", "if (!entry->traits || entry->traits->pending)", "if (true)"),
+        Edit("ledger/budgets.c", "!budgets->by_key.count", "true"),
         Edit("extender/controllers/eviction.c", "if (!pod_evict(service, &pods.each[i], true, deadline_ms))", "if (0)"),
     ),
     bug(

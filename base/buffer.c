@@ -1,6 +1,6 @@
 #include "base/buffer.h"
 
-#include <ctype.h>
+#include <curl/curl.h>
 #include <errno.h>
 #include <jansson.h>
 #include <stdarg.h>
@@ -66,9 +66,9 @@ void buffer_add_quoted(struct buffer *buffer, const char *text)
 
 void buffer_add_url_part(struct buffer *url, const char *prefix, const char *text)
 {
-    buffer_add_text(url, prefix);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        buffer_printf(url, (*at < 0x80 && isalnum(*at)) || strchr("-._~", *at) ? "%c" : "%%%02X", *at);
+    char *escaped = must(curl_easy_escape(NULL, text, 0));
+    buffer_printf(url, "%s%s", prefix, escaped);
+    curl_free(escaped);
 }
 
 int buffer_add_file(struct buffer *buffer, const char *path, size_t max_bytes, struct error *err)

@@ -49,7 +49,7 @@ void tell(enum event_kind kind, struct event event)
 {
     for (size_t i = 0; i < event.ledger->feature_count; i++) {
         const struct feature *feature = event.ledger->features[i];
-        if (feature->pod_part_ends[kind])
+        if (event.entry && feature->pod_part_ends[kind])
             part_drop(&event.entry->parts[i]);
         if (feature->on[kind])
             feature->on[kind](&event);

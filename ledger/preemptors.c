@@ -260,7 +260,8 @@ bool preemption_under_way(const struct ledger *ledger, uint32_t node)
 
 static bool is_within_budgets(struct ledger *ledger, const struct victim_refs *victims, struct evidence evidence)
 {
-    for (const struct budget *budget = evidence.budgets; budget < evidence.budgets + evidence.budget_count; budget++) {
+    for (const struct budget *budget = evidence.budgets; budget && budget < evidence.budgets + evidence.budget_count;
+         budget++) {
         int drawn = 0;
         for (size_t i = 0; i < victims->count; i++) {
             const struct entry *victim = entry_find(ledger, victims->each[i].uid);

@@ -81,7 +81,7 @@ static struct inventory *recut_inventory(const struct inventory *old, const stru
     int pool = old->pool_count ? pool_for(inventory, &recut->profile) : POOL_OWN;
     for (size_t card = 0; card < old->card_count; card++) {
         *APPEND(inventory->cards, inventory->card_count) = old->cards[card];
-        for (const struct unit *unit = old->units; unit < old->units + old->unit_count; unit++) {
+        for (const struct unit *unit = old->units; unit && unit < old->units + old->unit_count; unit++) {
             if ((size_t)unit->card == card && !is_recut(recut, card))
                 *APPEND(inventory->units, inventory->unit_count) = *unit;
             else if ((size_t)unit->card == card && unit->pool >= 0)
@@ -149,7 +149,8 @@ static json_t *write_config(const struct inventory *old, const struct recut *rec
     buffer_add_text(&text, "version: v1\nmig-configs:\n  what-if:\n");
     for (size_t card = 0; card < inventory->card_count; card++) {
         json_auto_t *counts = json_object();
-        for (const struct unit *unit = inventory->units; unit < inventory->units + inventory->unit_count; unit++)
+        for (const struct unit *unit = inventory->units; unit && unit < inventory->units + inventory->unit_count;
+             unit++)
             if ((size_t)unit->card == card && *unit->profile)
                 json_object_set_new(counts, unit->profile,
                                     json_integer(json_integer_value(json_object_get(counts, unit->profile)) + 1));

@@ -35,7 +35,7 @@ static void read_proposals(struct call *call)
 static struct proposal *cheapest(struct call *call)
 {
     struct proposal *best = NULL;
-    for (struct proposal *each = call->proposals; each < call->proposals + call->count; each++) {
+    for (struct proposal *each = call->proposals; each && each < call->proposals + call->count; each++) {
         LOCK(call->service);
         if (proposal_weigh(call->service->ledger, call->pod.uid, each, best, &call->hindrances, clock_ms()))
             best = each;

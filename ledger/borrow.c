@@ -14,6 +14,7 @@ enum {
     LEAST_PATIENCE_MS = 2500, /* for a report, before other nodes are tried: just under what one bind waits */
     REPORT_MS = 20000,        /* for a report, before the holder is given up */
     CREATE_MS = 5000,         /* for a new holder to show in the watch */
+    STALL_MS = 65000,         /* likewise for one that surely exists: by then a stalled watch has been replaced */
     FIRST_RETRY_MS = CALL_MS + 500,
     MOST_RETRY_MS = 60000,
     AFTER_REFUSAL_MS = 5000, /* the first pauses in borrowing from a node */
@@ -38,8 +39,9 @@ struct in_loan {
 struct lender {
     struct link link; /* in a round while the node is due */
     bool has_holders, refused, recovering;
-    int holders_on_the_way; /* created, and not yet seen */
+    int holders_on_the_way; /* asked for, and still expected to show in time for the pods that wait */
     int64_t on_the_way_until_ms;
+    int64_t unseen_until_ms; /* for the seats of node.unseen_holders */
     int32_t allocatable;
     int faults;
     struct backoff pause;
@@ -83,15 +85,32 @@ bool borrow_is_doubtful(const struct ledger *ledger, uint32_t node)
     return ledger->cluster.nodes[node].lending_faults >= SILENCE_FAULTS || (known && known->refused);
 }
 
-void borrow_holder_refused(struct ledger *ledger, const char *node_name)
+/* The holder that was asked for has come, or never will. */
+static void stop_expecting(struct ledger *ledger, uint32_t node)
+{
+    struct lender *lender = lender_of(ledger, node);
+    lender->holders_on_the_way -= lender->holders_on_the_way > 0;
+    ledger->cluster.nodes[node].unseen_holders -= ledger->cluster.nodes[node].unseen_holders > 0;
+    node_recount(ledger, node);
+    node_gained(ledger, node);
+}
+
+void borrow_holder_created(struct ledger *ledger, const char *node_name, int64_t now_ms)
+{
+    uint32_t node = cluster_find(&ledger->cluster, key_of(node_name));
+    if (node != NO_NODE)
+        lender_of(ledger, node)->unseen_until_ms = now_ms + STALL_MS;
+}
+
+void borrow_holder_refused(struct ledger *ledger, const char *node_name, bool dry_run)
 {
     uint32_t node = cluster_find(&ledger->cluster, key_of(node_name));
     if (node == NO_NODE)
         return;
-    struct lender *lender = lender_of(ledger, node);
-    lender->holders_on_the_way -= lender->holders_on_the_way > 0;
-    lender->refused = true;
+    lender_of(ledger, node)->refused = true;
     make_due(ledger, node);
+    if (!dry_run)
+        stop_expecting(ledger, node);
 }
 
 void borrow_sweep_failed(struct ledger *ledger, int64_t now_ms)
@@ -306,6 +325,8 @@ static void review_faults(struct look *look)
         lender->holders_on_the_way = 0;
         lender->refused = true;
     }
+    while (node->unseen_holders && look->now_ms >= lender->unseen_until_ms)
+        stop_expecting(look->ledger, look->index);
     /* A plugin that has just come back, as after a reboot, deserves a new try. */
     int32_t allocatable = node->lends ? node->pools[node->lending_pool].allocatable : 0;
     if (allocatable > lender->allocatable || look->now_ms >= lender->pause.due_ms + MOST_PAUSE_MS)
@@ -318,7 +339,7 @@ static void review_faults(struct look *look)
     if (look->recoverable)
         lender->pause.due_ms = MIN(lender->pause.due_ms, look->now_ms + MOST_PAUSE_IN_LOSS_MS);
     lender->refused = false;
-    look->unsettled |= lender->faults || lender->holders_on_the_way;
+    look->unsettled |= lender->faults || lender->holders_on_the_way || node->unseen_holders;
 
     bool paused = look->now_ms < lender->pause.due_ms;
     int faults = lender->faults + look->slow * SILENCE_FAULTS;
@@ -358,6 +379,9 @@ static bool find_task(struct look *look)
         return found;
     look->lender->holders_on_the_way++;
     look->lender->on_the_way_until_ms = look->now_ms + CREATE_MS;
+    if (!look->node->unseen_holders++ || look->lender->unseen_until_ms < look->now_ms + CREATE_MS)
+        look->lender->unseen_until_ms = look->now_ms + CREATE_MS;
+    node_recount(look->ledger, look->index);
     look->task->action = LOAN_CREATE;
     memcpy(look->task->node_uid, look->node->inventory->uid, UUID_SIZE);
     return true;
@@ -420,11 +444,9 @@ static void note_holder_came(const struct event *event)
 {
     if (!event->entry->booking.holder_key)
         return;
-    struct lender *lender = lender_of(event->ledger, event->node);
-    lender->holders_on_the_way -= lender->holders_on_the_way > 0;
-    lender->has_holders = true;
-    /* Its report may have come first, and then it is this that wins a lost card back. */
-    node_gained(event->ledger, event->node);
+    lender_of(event->ledger, event->node)->has_holders = true;
+    /* This counts as a gain, since its report may have come first, and then it is this that wins a lost card back. */
+    stop_expecting(event->ledger, event->node);
 }
 
 static void note_holder_ended(const struct event *event)

@@ -19,7 +19,8 @@ struct loan_task {
 
 /* Looks at the next node that is due. A task that has no effect is given out again, less and less often. */
 void borrow_take_task(struct ledger *ledger, int64_t now_ms, struct loan_task *task);
-void borrow_holder_refused(struct ledger *ledger, const char *node_name);
+void borrow_holder_created(struct ledger *ledger, const char *node_name, int64_t now_ms);
+void borrow_holder_refused(struct ledger *ledger, const char *node_name, bool dry_run);
 void borrow_sweep_failed(struct ledger *ledger, int64_t now_ms);
 
 /* For the ledger's own files. */

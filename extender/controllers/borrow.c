@@ -36,12 +36,14 @@ bool holder_create(struct service *service, const char *node, const char *node_u
     }
     if (status / 100 == 2) {
         log_write(dry_run ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "borrowing a card", "node", node, NULL);
+        if (!dry_run)
+            LOCKED(service, borrow_holder_created(service->ledger, node, clock_ms()));
         return true;
     }
     log_warn("holder not created", "node", node, "error", errors[true].text);
     LOCK(service);
     if (dry_run || status != KUBE_NO_REPLY)
-        borrow_holder_refused(service->ledger, node);
+        borrow_holder_refused(service->ledger, node, dry_run);
     return false;
 }
 

@@ -151,6 +151,11 @@ BORROWING = [
         Edit(BINDING, "loans_keep_open_only(&trial.node);", ";"),
     ),
     bug(
+        "a holder takes no seat until the watch shows it",
+        "a seat that a holder has",
+        Edit("scoring/model/loans.h", "node->reclaimable ? 0 : node->unseen_holders", "0"),
+    ),
+    bug(
         "a node with a lost card stays open",
         "the plugin may give it a sharer's card",
         falsify("scoring/model/loans.c", "loans_is_lost(device)"),

@@ -31,6 +31,24 @@ static void check_seats_not_overbooked(const struct model_node *node)
     EXPECT(seats <= node->shape->seats, "%s is overbooked: %d seats are taken", node->shape->name, seats);
 }
 
+/* Any other holder may be missing from a watch that lags. */
+static bool is_holder_known_to_leader(const struct model_pod *pod)
+{
+    return pod->acknowledged_at > sim.lease_taken_at && !pod->terminating &&
+           tree_find(tree_get(pod->tree, "metadata", "ownerReferences"), "uid",
+                     tree_text(pod->node->tree, "metadata", "uid"));
+}
+
+/* The kubelet would turn the pod away. */
+static void check_seats_not_held(const struct model_pod *bound)
+{
+    int seats = 0;
+    FOR_EACH_POD (pod)
+        if (pod->node == bound->node && is_live(pod) && (pod->recorded || is_holder_known_to_leader(pod)))
+            seats += pod->shape->seats;
+    EXPECT(seats <= bound->node->shape->seats, "%s is bound to a seat that a holder has", bound->uid);
+}
+
 void check_binding(const struct model_pod *pod, const struct evidence_age *evidence)
 {
     const struct model_node *node = pod->node;
@@ -38,6 +56,8 @@ void check_binding(const struct model_pod *pod, const struct evidence_age *evide
         EXPECT(__builtin_popcount(pod->devices[at]) == pod->shape->containers[at].cards,
                "%s is bound with the wrong number of cards", pod->uid);
     check_seats_not_overbooked(node);
+    if (pod->shape->seats)
+        check_seats_not_held(pod);
     FOR_EACH_DEVICE (i, node) {
         check_device_not_overbooked(node, i);
         EXPECT(!lends(node) || !(devices_of(pod) >> i & 1) || node->held_until[i] > evidence->pods,

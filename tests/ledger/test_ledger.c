@@ -1,5 +1,7 @@
 #include "api/node/node.h"
+#include "api/node/report.h"
 #include "base/json/tree.h"
+#include "ledger/borrow.h"
 #include "ledger/waking.h"
 #include "tests/support/world.h"
 
@@ -202,6 +204,54 @@ TEST(a_node_that_prefers_no_pods_comes_last)
     }
 }
 
+/* One card of the plugin's, for which a holder has been asked. The sharer that wanted it has gone. */
+static struct ledger *awaiting_a_needless_holder(void)
+{
+    struct ledger *ledger =
+        ledger_create((struct ledger_settings){policy_create(DEFAULT_POLICY), HOLD_MS, .holder_namespace = "own"});
+    json_auto_t *node = yaml_of("{metadata: {annotations: {gpupack.io/inventory: '%s', " REPORT_ANNOTATION ": '%s'}},"
+                                " status: {allocatable: {nvidia.com/gpu: 1}}}",
+                                "{\"version\": 1, \"gpus\": [{\"uuid\": \"GPU-a\", \"memoryMiB\": 16384}]}",
+                                "{\"version\": 1, \"pods\": []}");
+    ledger_node_seen(ledger, "a", node_decode(node));
+    json_auto_t *sharer = pod_with("sharer", HALF);
+    assert_string_equal(filter(ledger, sharer, 0), "a");
+    assert_int_equal(begin_bind(ledger, sharer, "a", &(struct ticket){0}), BIND_AWAITS_CARD);
+    struct loan_task task;
+    borrow_take_task(ledger, 1, &task);
+    assert_int_equal(task.action, LOAN_CREATE);
+    assert_int_equal(begin_bind(ledger, sharer, "a", &(struct ticket){0}), BIND_AWAITS_CARD);
+    ledger_pod_gone(ledger, "sharer");
+    return ledger;
+}
+
+static bool whole_gpu_fits_at(struct ledger *ledger, int64_t now_ms)
+{
+    for (struct loan_task task = {.action = LOAN_NOTHING_TO_DO}; task.action != LOAN_NONE_DUE;)
+        borrow_take_task(ledger, now_ms, &task);
+    json_auto_t *whole = pod_with("whole", "nvidia.com/gpu: 1");
+    return *filter(ledger, whole, now_ms);
+}
+
+TEST(a_holder_that_was_made_keeps_its_seat_through_a_stalled_watch)
+{
+    AUTO_LEDGER ledger = awaiting_a_needless_holder();
+    assert_false(whole_gpu_fits_at(ledger, 2));
+    borrow_holder_created(ledger, "a", 3);
+    borrow_holder_refused(ledger, "a", true);
+    assert_false(whole_gpu_fits_at(ledger, 60000));
+    assert_true(whole_gpu_fits_at(ledger, 70000));
+}
+
+TEST(a_holder_that_was_refused_or_never_answered_for_gives_its_seat_back)
+{
+    AUTO_LEDGER refused = awaiting_a_needless_holder();
+    borrow_holder_refused(refused, "a", false);
+    assert_true(whole_gpu_fits_at(refused, 2));
+    AUTO_LEDGER unanswered = awaiting_a_needless_holder();
+    assert_true(whole_gpu_fits_at(unanswered, 6000));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +269,8 @@ int main(void)
         cmocka_unit_test(a_held_card_that_is_cut_into_slices_offers_none),
         cmocka_unit_test(the_plugin_gets_no_pods_while_ours_hold_its_cards),
         cmocka_unit_test(nodes_and_unlisted_pods_that_are_gone_leave_nothing),
+        cmocka_unit_test(a_holder_that_was_made_keeps_its_seat_through_a_stalled_watch),
+        cmocka_unit_test(a_holder_that_was_refused_or_never_answered_for_gives_its_seat_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

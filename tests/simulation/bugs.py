@@ -151,9 +151,9 @@ BORROWING = [
         Edit(BINDING, "loans_keep_open_only(&trial.node);", ";"),
     ),
     bug(
-        "a holder takes no seat until the watch shows it",
+        "a holder takes no seat until it has a card",
         "a seat that a holder has",
-        Edit("scoring/model/loans.h", "node->reclaimable ? 0 : node->unseen_holders", "0"),
+        Edit("scoring/model/loans.c", "+ loans_seats_kept(node)", "- node->coming_holders"),
     ),
     bug(
         "a node with a lost card stays open",

@@ -47,7 +47,8 @@ void part_drop(struct link **slot)
 
 void tell(enum event_kind kind, struct event event)
 {
-    for (size_t i = 0; i < event.ledger->feature_count; i++) {
+    for (unsigned left = event.ledger->listeners[kind]; left; left &= left - 1) {
+        int i = __builtin_ctz(left);
         const struct feature *feature = event.ledger->features[i];
         if (event.entry && feature->pod_part_ends[kind])
             part_drop(&event.entry->parts[i]);

@@ -113,6 +113,7 @@ struct ledger {
     uint32_t *orphans; /* nodes that are gone, and may have no pods left */
     size_t feature_count;
     const struct feature *const *features;
+    unsigned listeners[EVENT_KINDS]; /* a bit for each feature that the event concerns */
     void *parts[MAX_FEATURES];
 };
 

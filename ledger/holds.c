@@ -47,15 +47,17 @@ void decision_find_best(struct decision *decision)
 {
     float least = NO_FIT;
     uint32_t first = 0;
-    decision->best = decision->count;
+    size_t best = decision->count;
+#pragma GCC unroll 4
     for (size_t i = 0; i < decision->count; i++) {
         float cost = decision->costs[i];
-        if (cost < least || (cost == least && decision->nodes[i] < first)) {
+        if (__builtin_expect(cost <= least, false) && (cost < least || decision->nodes[i] < first)) {
             least = cost;
             first = decision->nodes[i];
-            decision->best = i;
+            best = i;
         }
     }
+    decision->best = best;
 }
 
 void hold_best(struct ledger *ledger, struct entry *entry, struct decision *decision, uint32_t favourite,

@@ -19,8 +19,11 @@ struct ledger *ledger_create(struct ledger_settings settings)
     *ledger = (struct ledger){settings, .ranker = ranker_create(), .feature_count = ARRAY_LEN(features),
                               .features = features};
     ledger->cluster.catalog.borrowing = !settings.no_borrowing;
-    for (size_t i = 0; i < ARRAY_LEN(features); i++)
+    for (size_t i = 0; i < ARRAY_LEN(features); i++) {
         ledger->parts[i] = new_array(features[i]->ledger_part_bytes, 1);
+        for (size_t kind = 0; kind < EVENT_KINDS; kind++)
+            ledger->listeners[kind] |= (features[i]->on[kind] || features[i]->pod_part_ends[kind]) << i;
+    }
     return ledger;
 }
 

@@ -49,7 +49,8 @@ bool pod_is_leaving(struct entry *entry, int64_t now_ms)
 bool pod_may_yet_stay(const struct entry *entry, int64_t now_ms)
 {
     const struct departure *departure = (struct departure *)entry->parts[DEPARTURES];
-    return departure && departure->by == REMOVED_BY_SCHEDULER && !entry->terminating && now_ms < departure->expected_until_ms;
+    return departure && departure->by == REMOVED_BY_SCHEDULER && !entry->terminating &&
+           now_ms < departure->expected_until_ms;
 }
 
 bool pod_is_spared(const struct entry *entry, int64_t now_ms)

@@ -88,4 +88,5 @@ static void note_arrival(const struct event *event)
 
 const struct feature offers_feature = {
     sizeof(struct epochs),
-    .on = {[NODE_REPLACED] = note_change, [NODE_GAINED] = note_gain, [POD_NEWS] = note_gain, [POD_BOOKED] = note_arrival}};
+    .on = {
+        [NODE_REPLACED] = note_change, [NODE_GAINED] = note_gain, [POD_NEWS] = note_gain, [POD_BOOKED] = note_arrival}};

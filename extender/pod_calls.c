@@ -48,7 +48,7 @@ bool pod_wake(struct service *service, const struct pod_ref *ref)
                            : pod_touch(service, ref, clock_ms() + CALL_MS, NULL, &err);
     if (nominates && status == MHD_HTTP_CONFLICT)
         return false;
-    if (status / 100 == 2 || status == MHD_HTTP_NOT_FOUND)
+    if (kube_status_ok(status) || status == MHD_HTTP_NOT_FOUND)
         return true;
     log_warn("pod not woken", "namespace", ref->namespace, "pod", ref->name, "error", err.text);
     return status / 100 == 4 && status != MHD_HTTP_TOO_MANY_REQUESTS && status != MHD_HTTP_UNAUTHORIZED;
@@ -78,6 +78,6 @@ void pod_event(struct service *service, const struct pod_ref *ref, const char *t
     AUTO_BUFFER path = {0};
     buffer_printf(&path, "/api/v1/namespaces/%s/events", ref->namespace);
     struct error err;
-    if (kube_call(service->kube, &(struct kube_call){"POST", path.data, event, EVENT_MS}, NULL, &err) / 100 != 2)
+    if (!kube_status_ok(kube_call(service->kube, &(struct kube_call){"POST", path.data, event, EVENT_MS}, NULL, &err)))
         log_warn("event not recorded", "namespace", ref->namespace, "pod", ref->name, "error", err.text);
 }

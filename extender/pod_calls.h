@@ -1,11 +1,6 @@
 /* extender/pod_calls.h: API calls about one pod. None may be made with the lock held. */
 #pragma once
 #include "extender/service.h"
-#include "ledger/binding.h"
-
-enum {
-    BIND_MS = 4000, /* within kube-scheduler's default timeout of 5 s */
-};
 
 #define UNFINISHED_PODS "status.phase!=Succeeded,status.phase!=Failed"
 
@@ -29,6 +24,3 @@ int pod_nominate(struct service *service, const struct pod_ref *ref, const char 
 /* A failure is only logged. */
 void pod_event(struct service *service, const struct pod_ref *ref, const char *type, const char *reason,
                const char *message);
-
-/* Finds out what became of the ticket's Binding, and tells the ledger. */
-void binding_settle(struct service *service, const struct pod_ref *ref, struct ticket *ticket, int64_t deadline_ms);

@@ -37,6 +37,14 @@ static struct ticket issue_ticket(struct ledger *ledger, struct entry *entry)
     return attempt->ticket;
 }
 
+struct ticket binding_book(struct ledger *ledger, struct entry *entry, uint32_t node, struct booking booking)
+{
+    entry_book(ledger, entry, node, booking, POD_BINDING);
+    struct ticket *ticket = &attempt_of(entry)->ticket;
+    snprintf(ticket->version, sizeof ticket->version, "%s", entry->version ?: "");
+    return issue_ticket(ledger, entry);
+}
+
 void allocation_destroy(struct allocation *allocation)
 {
     if (!allocation)
@@ -78,9 +86,7 @@ static int book(struct ledger *ledger, struct entry *entry, const struct bind_or
     }
     struct booking booking = fit_booking(query.request, node, &placement);
     booking.owner_key = entry->owner_key;
-    entry_book(ledger, entry, index, booking, POD_BINDING);
-    snprintf(attempt_of(entry)->ticket.version, sizeof out->ticket.version, "%s", entry->version ?: "");
-    out->ticket = issue_ticket(ledger, entry);
+    out->ticket = binding_book(ledger, entry, index, booking);
     return BIND_BEGUN;
 }
 

@@ -56,3 +56,6 @@ void ledger_bind_found(struct ledger *ledger, const struct ticket *ticket, struc
 void ledger_bind_in_memory(struct ledger *ledger, const struct ticket *ticket);
 /* Gives the next pod whose Binding needs looking into, if there is one. The caller must report an outcome. */
 bool ledger_take_uncertain(struct ledger *ledger, struct ticket *ticket, struct pod_ref *pod);
+
+/* For the ledger's own files. Takes over the booking. */
+struct ticket binding_book(struct ledger *ledger, struct entry *entry, uint32_t node, struct booking booking);

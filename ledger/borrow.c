@@ -6,6 +6,7 @@
 #include "ledger/departures.h"
 #include "ledger/features.h"
 #include "ledger/holds.h"
+#include "ledger/news.h"
 #include "scoring/model/loans.h"
 
 enum {
@@ -13,8 +14,6 @@ enum {
     IDLE_MS = 2000,           /* that an empty card stays borrowed, in case another pod follows */
     LEAST_PATIENCE_MS = 2500, /* for a report, before other nodes are tried: just under what one bind waits */
     REPORT_MS = 20000,        /* for a report, before the holder is given up */
-    CREATE_MS = 5000,         /* for a new holder to show in the watch */
-    STALL_MS = 65000,         /* likewise for one that surely exists: by then a stalled watch has been replaced */
     FIRST_RETRY_MS = CALL_MS + 500,
     MOST_RETRY_MS = 60000,
     AFTER_REFUSAL_MS = 5000, /* the first pauses in borrowing from a node */
@@ -27,7 +26,7 @@ enum {
 
 /* A holder, or a sharer that has lost its card. */
 struct in_loan {
-    struct link link;
+    struct link link;      /* among the unbound holders */
     bool seen_closing;     /* it is marked so in the cluster */
     bool reported, served; /* it has had a card, and a sharer on it */
     enum loan_action last_action;
@@ -39,9 +38,7 @@ struct in_loan {
 struct lender {
     struct link link; /* in a round while the node is due */
     bool has_holders, refused, recovering;
-    int holders_on_the_way; /* asked for, and still expected to show in time for the pods that wait */
-    int64_t on_the_way_until_ms;
-    int64_t unseen_until_ms; /* for the seats of node.unseen_holders */
+    int being_made; /* holders, whose creation has not been answered yet */
     int32_t allocatable;
     int faults;
     struct backoff pause;
@@ -49,6 +46,7 @@ struct lender {
 
 struct loans {
     struct list this_round, next_round;
+    struct list unbound; /* holders, until they are seen bound */
     int64_t round_ms;    /* when the next may begin */
     int64_t patience_ms; /* twice what the latest report took */
     bool swept;
@@ -85,32 +83,42 @@ bool borrow_is_doubtful(const struct ledger *ledger, uint32_t node)
     return ledger->cluster.nodes[node].lending_faults >= SILENCE_FAULTS || (known && known->refused);
 }
 
-/* The holder that was asked for has come, or never will. */
-static void stop_expecting(struct ledger *ledger, uint32_t node)
-{
-    struct lender *lender = lender_of(ledger, node);
-    lender->holders_on_the_way -= lender->holders_on_the_way > 0;
-    ledger->cluster.nodes[node].unseen_holders -= ledger->cluster.nodes[node].unseen_holders > 0;
-    node_recount(ledger, node);
-    node_gained(ledger, node);
-}
-
-void borrow_holder_created(struct ledger *ledger, const char *node_name, int64_t now_ms)
+/* NO_NODE if the node has been forgotten since the holder was asked for. */
+static uint32_t end_making(struct ledger *ledger, const char *node_name, bool dry_run)
 {
     uint32_t node = cluster_find(&ledger->cluster, key_of(node_name));
-    if (node != NO_NODE)
-        lender_of(ledger, node)->unseen_until_ms = now_ms + STALL_MS;
+    if (node != NO_NODE) {
+        lender_of(ledger, node)->being_made -= !dry_run && lender_of(ledger, node)->being_made;
+        make_due(ledger, node);
+    }
+    return node;
+}
+
+static bool has_free_seat(const struct node *node, int promised)
+{
+    return node->lends && node->lender_seats + promised < node->pools[node->lending_pool].allocatable;
+}
+
+bool borrow_holder_made(struct ledger *ledger, struct loan_task *task, struct pod *holder, int64_t now_ms,
+                        struct ticket *ticket)
+{
+    struct entry *entry = entry_offered(ledger, holder, now_ms);
+    uint32_t index = end_making(ledger, task->node, false);
+    const struct node *node = index == NO_NODE ? NULL : &ledger->cluster.nodes[index];
+    if (!node || !has_free_seat(node, 0) || strcmp(node->inventory->uid, task->node_uid) != 0 ||
+        !(node->missing_holders > 0 || lender_of(ledger, index)->recovering) || entry->state != POD_WAITING ||
+        in_loan(entry)->last_action == LOAN_DELETE)
+        return false;
+    task->pod = pod_ref_of(entry);
+    *ticket = binding_book(ledger, entry, index, booking_copy(&holder->booking));
+    return true;
 }
 
 void borrow_holder_refused(struct ledger *ledger, const char *node_name, bool dry_run)
 {
-    uint32_t node = cluster_find(&ledger->cluster, key_of(node_name));
-    if (node == NO_NODE)
-        return;
-    lender_of(ledger, node)->refused = true;
-    make_due(ledger, node);
-    if (!dry_run)
-        stop_expecting(ledger, node);
+    uint32_t node = end_making(ledger, node_name, dry_run);
+    if (node != NO_NODE)
+        lender_of(ledger, node)->refused = true;
 }
 
 void borrow_sweep_failed(struct ledger *ledger, int64_t now_ms)
@@ -321,12 +329,6 @@ static void review_faults(struct look *look)
 {
     struct lender *lender = look->lender;
     struct node *node = look->node;
-    if (lender->holders_on_the_way && look->now_ms >= lender->on_the_way_until_ms) {
-        lender->holders_on_the_way = 0;
-        lender->refused = true;
-    }
-    while (node->unseen_holders && look->now_ms >= lender->unseen_until_ms)
-        stop_expecting(look->ledger, look->index);
     /* A plugin that has just come back, as after a reboot, deserves a new try. */
     int32_t allocatable = node->lends ? node->pools[node->lending_pool].allocatable : 0;
     if (allocatable > lender->allocatable || look->now_ms >= lender->pause.due_ms + MOST_PAUSE_MS)
@@ -339,7 +341,7 @@ static void review_faults(struct look *look)
     if (look->recoverable)
         lender->pause.due_ms = MIN(lender->pause.due_ms, look->now_ms + MOST_PAUSE_IN_LOSS_MS);
     lender->refused = false;
-    look->unsettled |= lender->faults || lender->holders_on_the_way || node->unseen_holders;
+    look->unsettled |= lender->faults;
 
     bool paused = look->now_ms < lender->pause.due_ms;
     int faults = lender->faults + look->slow * SILENCE_FAULTS;
@@ -358,10 +360,9 @@ static bool needs_holder(struct look *look)
     struct lender *lender = look->lender;
     /* Until then, the card may turn out to be that holder's. */
     lender->recovering = look->recoverable && (lender->recovering || !look->unreported);
-    if (!node->lends || node->lending_paused ||
-        node->lender_seats + lender->holders_on_the_way >= node->pools[node->lending_pool].allocatable)
+    if (node->lending_paused || !has_free_seat(node, lender->being_made))
         return false;
-    return lender->recovering || (look->awaited && node->missing_holders > lender->holders_on_the_way);
+    return lender->recovering || (look->awaited && node->missing_holders > lender->being_made);
 }
 
 static bool find_task(struct look *look)
@@ -377,14 +378,20 @@ static bool find_task(struct look *look)
         review_faults(look);
     if (found || !needs_holder(look))
         return found;
-    look->lender->holders_on_the_way++;
-    look->lender->on_the_way_until_ms = look->now_ms + CREATE_MS;
-    if (!look->node->unseen_holders++ || look->lender->unseen_until_ms < look->now_ms + CREATE_MS)
-        look->lender->unseen_until_ms = look->now_ms + CREATE_MS;
-    node_recount(look->ledger, look->index);
+    look->lender->being_made++;
     look->task->action = LOAN_CREATE;
     memcpy(look->task->node_uid, look->node->inventory->uid, UUID_SIZE);
     return true;
+}
+
+/* A holder that is still unbound after the call that made it must have ended is one that nobody will bind. */
+static bool find_abandoned(struct look *look)
+{
+    for (struct link *link = loans_of(look->ledger)->unbound.first; link; link = link->next)
+        if (link->entry->state == POD_WAITING && elapsed_ms(look, &in_loan(link->entry)->idle_since_ms) >= CALL_MS &&
+            give_task(look, LOAN_DELETE, link->entry))
+            return true;
+    return false;
 }
 
 void borrow_take_task(struct ledger *ledger, int64_t now_ms, struct loan_task *task)
@@ -398,7 +405,8 @@ void borrow_take_task(struct ledger *ledger, int64_t now_ms, struct loan_task *t
     }
     task->action = LOAN_NONE_DUE;
     if (!loans->this_round.first) {
-        if (now_ms < loans->round_ms || !loans->next_round.first)
+        if (now_ms < loans->round_ms || find_abandoned(&(struct look){ledger, .now_ms = now_ms, .task = task}) ||
+            !loans->next_round.first)
             return;
         while (loans->next_round.first)
             link_move(loans->next_round.first, &loans->this_round);
@@ -431,6 +439,10 @@ static void read_news(const struct event *event)
         seen->holder_key = event->pod->made_as_holder ? seen->holder_key : 0;
         seen->closing = event->pod->made_as_holder;
     }
+    if (seen->holder_key && *event->pod->node_name)
+        link_move(&in_loan(event->entry)->link, NULL);
+    else if (seen->holder_key && !seen->closing && event->entry->state == POD_WAITING)
+        link_move(&in_loan(event->entry)->link, &loans_of(event->ledger)->unbound);
     if (!event->entry->seen_bound || !ours->item_count)
         return;
     if (ours->holder_key && seen->closing && !ours->closing) {
@@ -446,7 +458,14 @@ static void note_holder_came(const struct event *event)
         return;
     lender_of(event->ledger, event->node)->has_holders = true;
     /* This counts as a gain, since its report may have come first, and then it is this that wins a lost card back. */
-    stop_expecting(event->ledger, event->node);
+    node_gained(event->ledger, event->node);
+}
+
+static void note_binding_failed(const struct event *event)
+{
+    const struct link *part = event->entry->parts[BORROWING];
+    if (part && part->list && event->node != NO_NODE)
+        lender_of(event->ledger, event->node)->refused = true;
 }
 
 static void note_holder_ended(const struct event *event)
@@ -471,6 +490,7 @@ static void sweep_again(const struct event *event)
 
 const struct feature borrowing_feature = {sizeof(struct loans), .on = {[POD_NEWS] = read_news,
                                                                        [POD_BOOKED] = note_holder_came,
+                                                                       [POD_UNBOOKED] = note_binding_failed,
                                                                        [POD_LEAVING] = note_holder_ended,
                                                                        [NODE_CHANGED] = note_change,
                                                                        [PODS_LISTED] = sweep_again}};

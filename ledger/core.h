@@ -35,7 +35,7 @@ struct entry {
     uint32_t node;             /* NO_NODE while it waits */
     struct entry *prev, *next; /* among the pods of that node, or of none */
     struct booking booking;
-    struct needs *needs;   /* NULL if it is invalid, and once it is seen bound */
+    struct needs *needs;   /* NULL if it is invalid or a holder, and once it is seen bound */
     struct traits *traits; /* NULL unless it has or wants devices */
     char *problem;         /* why it is invalid or unreadable; or NULL */
     char *version;         /* the resourceVersion that `needs` was read at; or NULL */

@@ -47,7 +47,7 @@ struct pod_views ledger_view_node_pods(const struct ledger *ledger, uint32_t nod
 
 static bool awaits_gpu(const struct entry *entry)
 {
-    return !entry->needs || request_wants_gpu(&entry->needs->request);
+    return entry->needs ? request_wants_gpu(&entry->needs->request) : entry->problem != NULL;
 }
 
 struct pod_views ledger_view_pending(const struct ledger *ledger, const char *namespace, size_t most)

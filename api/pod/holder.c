@@ -7,6 +7,7 @@
 #include "scoring/model/loans.h"
 
 #define NAME_PREFIX "gpupack-holder-"
+#define NO_SCHEDULER "gpupack-holders"
 
 enum {
     NOBODY = 65534
@@ -33,16 +34,17 @@ json_t *holder_encode(const struct holder_settings *settings, const char *node, 
     json_t *container = json_pack("{s:s, s:s, s:o, s:{s:b, s:b, s:{s:[s]}}}", "name", "hold", "image", settings->image,
                                   "resources", resources_of(sized), "securityContext", "allowPrivilegeEscalation",
                                   false, "readOnlyRootFilesystem", true, "capabilities", "drop", "ALL");
-    json_t *spec = json_pack("{s:s, s:s*, s:[o], s:[{s:s}], s:b, s:b, s:i, s:{s:b, s:i, s:{s:s}}}", "nodeName", node,
-                             "priorityClassName", settings->priority_class, "containers", container, "tolerations",
-                             "operator", "Exists", "automountServiceAccountToken", false, "enableServiceLinks", false,
-                             "terminationGracePeriodSeconds", 1, "securityContext", "runAsNonRoot", true, "runAsUser",
-                             NOBODY, "seccompProfile", "type", "RuntimeDefault");
+    json_t *spec = json_pack("{s:s, s:s*, s:[o], s:[{s:s}], s:b, s:b, s:i, s:{s:b, s:i, s:{s:s}}}", "schedulerName",
+                             NO_SCHEDULER, "priorityClassName", settings->priority_class, "containers", container,
+                             "tolerations", "operator", "Exists", "automountServiceAccountToken", false,
+                             "enableServiceLinks", false, "terminationGracePeriodSeconds", 1, "securityContext",
+                             "runAsNonRoot", true, "runAsUser", NOBODY, "seccompProfile", "type", "RuntimeDefault");
     return json_pack("{s:s, s:s, s:o, s:o}", "apiVersion", "v1", "kind", "Pod", "metadata", metadata, "spec", spec);
 }
 
 bool holder_recognise(const json_t *pod)
 {
     const json_t *owner = json_array_get(tree_get(pod, "metadata", "ownerReferences"), 0);
-    return after_prefix(tree_text(pod, "metadata", "name"), NAME_PREFIX) && tree_is(owner, "kind", "Node");
+    return tree_get(pod, "metadata", "labels", LABEL_HOLDER) &&
+           after_prefix(tree_text(pod, "metadata", "name"), NAME_PREFIX) && tree_is(owner, "kind", "Node");
 }

@@ -199,12 +199,13 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
     struct needs *needs = NEW(struct needs);
     if (!*out->node_name)
         scheduling_read_status(tree, out);
-    if (*out->node_name)
+    out->made_as_holder = holder_recognise(tree);
+    if (*out->node_name || out->made_as_holder)
         out->booking = read_booking(tree, needs, &out->problem);
-    if (*out->node_name ? !out->booking.unreadable : read_needs(tree, origin, needs, &out->problem) == 0)
+    if (*out->node_name ? !out->booking.unreadable
+                        : !out->made_as_holder && read_needs(tree, origin, needs, &out->problem) == 0)
         out->needs = needs;
-    if (*out->node_name && tree_get(metadata, "labels", LABEL_HOLDER) && out->booking.item_count) {
-        out->made_as_holder = holder_recognise(tree);
+    if (tree_get(metadata, "labels", LABEL_HOLDER) && out->booking.item_count) {
         out->booking.holder_key = pod_name_key(out->namespace, out->name);
         out->booking.closing = out->terminating || tree_get(metadata, "annotations", ANNOTATION_CLOSING);
     }

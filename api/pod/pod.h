@@ -58,9 +58,9 @@ struct pod {
     bool gated, unschedulable; /* either way kube-scheduler does not have it in its active queue */
     enum nomination nomination;
     const char *nominated_node, *reserved_node; /* for a pod that is not bound */
-    struct needs *needs;                        /* NULL if it is invalid */
+    struct needs *needs;                        /* NULL if it is invalid, or a holder that is not bound */
     struct traits *traits;                      /* only for a pod with devices */
-    struct booking booking;                     /* for a bound pod */
+    struct booking booking;                     /* for a bound pod, or a holder */
     struct error problem;                       /* why it is invalid, or its booking unreadable */
     char made_up_uid[2 * 256];
 };

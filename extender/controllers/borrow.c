@@ -10,41 +10,64 @@
 #include "base/clock.h"
 #include "base/json/tree.h"
 #include "base/log.h"
+#include "extender/binding.h"
 #include "extender/controllers/controllers.h"
 #include "extender/controllers/eviction.h"
 #include "extender/leader/leader.h"
 
 static int call_on_holders(struct service *service, const char *method, const char *query, const json_t *body,
-                           struct error *err)
+                           json_t **reply, struct error *err)
 {
     AUTO_BUFFER path = {0};
     buffer_printf(&path, "/api/v1/namespaces/%s/pods%s", service->holders.namespace, query);
-    return kube_call(service->kube, &(struct kube_call){method, path.data, body, CALL_MS}, NULL, err);
+    return kube_call(service->kube, &(struct kube_call){method, path.data, body, CALL_MS}, reply, err);
 }
 
-bool holder_create(struct service *service, const char *node, const char *node_uid, bool dry_run)
+/* The pod as it was stored, or NULL. */
+static json_t *make_holder(struct service *service, const char *node, const char *node_uid, bool dry_run)
 {
     uint64_t serial = 0;
     if (getrandom(&serial, sizeof serial, 0) < 0)
         abort();
     struct error errors[2];
+    json_t *made = NULL;
     int status = MHD_HTTP_FORBIDDEN;
     /* A LimitRange may forbid amounts so small, and then supplies its own. */
     for (int sized = true; sized >= 0 && status == MHD_HTTP_FORBIDDEN; sized--) {
         json_auto_t *pod = holder_encode(&service->holders, node, node_uid, serial, sized);
-        status = call_on_holders(service, "POST", dry_run ? "?dryRun=All" : "", pod, &errors[sized]);
+        status = call_on_holders(service, "POST", dry_run ? "?dryRun=All" : "", pod, &made, &errors[sized]);
     }
-    if (status / 100 == 2) {
-        log_write(dry_run ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "borrowing a card", "node", node, NULL);
-        if (!dry_run)
-            LOCKED(service, borrow_holder_created(service->ledger, node, clock_ms()));
-        return true;
+    if (!made)
+        log_warn("holder not created", "node", node, "error", errors[true].text);
+    return made;
+}
+
+bool holder_is_allowed(struct service *service, const char *node, const char *node_uid)
+{
+    json_auto_t *made = make_holder(service, node, node_uid, true);
+    if (!made)
+        LOCKED(service, borrow_holder_refused(service->ledger, node, true));
+    return made;
+}
+
+static void start_holder(struct service *service, struct loan_task *task, uint64_t term)
+{
+    json_auto_t *made = make_holder(service, task->node, task->node_uid, false);
+    AUTO_POD holder = {0};
+    struct error err;
+    if (!made || pod_decode(made, POD_FROM_CLUSTER, &holder, &err) < 0) {
+        LOCKED(service, borrow_holder_refused(service->ledger, task->node, false));
+        return;
     }
-    log_warn("holder not created", "node", node, "error", errors[true].text);
-    LOCK(service);
-    if (dry_run || status != KUBE_NO_REPLY)
-        borrow_holder_refused(service->ledger, node, dry_run);
-    return false;
+    struct binding binding = {.node = task->node, .deadline_ms = clock_ms() + CALL_MS, .term = term};
+    if (!LOCKED(service, borrow_holder_made(service->ledger, task, &holder, clock_ms(), &binding.ticket)))
+        return;
+    binding.ref = task->pod;
+    error_format(&err, "the pod is gone");
+    if (binding_write(service, &binding, &err) == 0)
+        log_info("borrowing a card", "node", task->node);
+    else
+        log_warn("holder not bound", "node", task->node, "error", err.text);
 }
 
 /* Returns whether it did that to this very pod. */
@@ -55,9 +78,9 @@ static bool act_on_pod(struct service *service, const struct pod_ref *ref, bool 
               : json_pack("{s:{s:s}}", "preconditions", "uid", ref->uid);
     struct error err;
     int status = pod_call(service, ref, close ? "PATCH" : "DELETE", "", body, clock_ms() + CALL_MS, NULL, &err);
-    if (status / 100 != 2 && status != MHD_HTTP_NOT_FOUND)
+    if (!kube_status_ok(status) && status != MHD_HTTP_NOT_FOUND)
         log_warn("borrowed card not given up", "namespace", ref->namespace, "pod", ref->name, "error", err.text);
-    return status / 100 == 2;
+    return kube_status_ok(status);
 }
 
 static bool rival_has_card(struct service *service, const struct loan_task *task)
@@ -94,7 +117,7 @@ static void sweep_ended_holders(struct service *service)
     struct error err;
     const char *query = "?labelSelector=" LABEL_HOLDER
                         "&fieldSelector=status.phase!=Pending,status.phase!=Running,status.phase!=Unknown";
-    if (call_on_holders(service, "DELETE", query, NULL, &err) / 100 == 2 || service->stopping)
+    if (kube_status_ok(call_on_holders(service, "DELETE", query, NULL, NULL, &err)) || service->stopping)
         return;
     log_warn("ended holders not deleted", "error", err.text);
     LOCK(service);
@@ -110,7 +133,7 @@ enum step borrow_step(struct service *service)
     if (task.action == LOAN_NONE_DUE || !term || leader_term(service) != term)
         return STEP_IDLE;
     if (task.action == LOAN_CREATE)
-        holder_create(service, task.node, task.node_uid, false);
+        start_holder(service, &task, term);
     else if (task.action == LOAN_CLOSE || task.action == LOAN_DELETE)
         act_on_pod(service, &task.pod, task.action == LOAN_CLOSE);
     else if (task.action == LOAN_REMOVE_SHARER)

@@ -27,7 +27,7 @@ bool pod_evict(struct service *service, const struct pod_ref *ref, bool dry_run,
     struct error err;
     int status =
         pod_call(service, ref, "POST", dry_run ? "/eviction?dryRun=All" : "/eviction", body, deadline_ms, NULL, &err);
-    if (status / 100 == 2 || status == MHD_HTTP_NOT_FOUND)
+    if (kube_status_ok(status) || status == MHD_HTTP_NOT_FOUND)
         return true;
     log_info("pod spared", "namespace", ref->namespace, "pod", ref->name, "reason", err.text);
     LOCK(service);
@@ -40,7 +40,7 @@ bool evictions_allowed(struct service *service, const char *node, struct victim_
     for (size_t i = 0; i < pods.count; i++)
         if (!pod_evict(service, &pods.each[i], true, deadline_ms))
             return false;
-    return !*pods.lender_uid || holder_create(service, node, pods.lender_uid, true);
+    return !*pods.lender_uid || holder_is_allowed(service, node, pods.lender_uid);
 }
 
 void pod_tell_of_budget(struct service *service, const struct pod_ref *ref)

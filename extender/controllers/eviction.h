@@ -13,8 +13,8 @@ bool pod_evict(struct service *service, const struct pod_ref *ref, bool dry_run,
 bool evictions_allowed(struct service *service, const char *node, struct victim_refs pods, int64_t deadline_ms);
 void pod_tell_of_budget(struct service *service, const struct pod_ref *ref);
 
-/* Tells the ledger if the holder is refused (borrow.c). */
-bool holder_create(struct service *service, const char *node, const char *node_uid, bool dry_run);
+/* By a dry run. Tells the ledger if the holder is refused (borrow.c). */
+bool holder_is_allowed(struct service *service, const char *node, const char *node_uid);
 
 /* Fresh evidence, from the API server itself. Each logs why it has none. */
 /* The caller owns the inventory. NULL too if there is no such node. */

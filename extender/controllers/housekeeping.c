@@ -1,5 +1,6 @@
 /* Small chores: ending holds, settling Bindings, and waking pods that now fit. */
 #include "base/clock.h"
+#include "extender/binding.h"
 #include "extender/controllers/controllers.h"
 #include "extender/pod_calls.h"
 #include "ledger/views.h"

@@ -15,7 +15,7 @@ enum step nominate_step(struct service *service)
     struct error err;
     const char *node = *task.node ? task.node : NULL;
     int status = pod_nominate(service, &task.pod, node, !node && task.withdrawn != NOMINATION_OURS, &err);
-    if (status / 100 == 2) {
+    if (kube_status_ok(status)) {
         log_debug(node ? "node nominated" : "nomination withdrawn", "namespace", task.pod.namespace, "pod",
                   task.pod.name);
         return STEP_DONE;

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/json/tree.h"
 #include "base/log.h"
+#include "extender/binding.h"
 #include "extender/controllers/controllers.h"
 #include "extender/leader/term.h"
 #include "extender/pod_calls.h"

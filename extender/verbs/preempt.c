@@ -53,7 +53,7 @@ static bool is_borne_out(struct call *call, const struct proposal *proposal, int
         return false;
     json_auto_t *touched = NULL;
     struct error unused;
-    if (proposal->added.count && (pod_touch(service, &call->pod, deadline_ms, &touched, &unused) / 100 != 2 ||
+    if (proposal->added.count && (!kube_status_ok(pod_touch(service, &call->pod, deadline_ms, &touched, &unused)) ||
                                   !pod_await_watch(service, touched, deadline_ms)))
         return false;
     LOCK(service);

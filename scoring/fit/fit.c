@@ -353,7 +353,7 @@ static inline bool can_get_holders(const struct request *request, const struct n
     /* While the node cannot get the holders, refuse any card that has none yet, even if another pod already waits for
      * it. Otherwise such pods would keep each other waiting there. */
     const struct pool *pool = &node->pools[node->lending_pool];
-    int64_t free_seats = pool->allocatable - pool->used + loans_seats_kept(node);
+    int64_t free_seats = pool->allocatable - pool->used + MAX(node->missing_holders, 0);
     if ((node->lending_paused || holders > free_seats) && placement_needs_holder(placement, node))
         return false;
     /* Holders are pods too. Were there no room for one, the kubelet would turn away either it or the pod. */

@@ -86,8 +86,6 @@ void loans_balance(struct node *node)
     pool->used = MIN(node->lender_seats + MAX(node->missing_holders, 0) - reclaimed, INT32_MAX);
 
     int64_t empty_left = node->lending_paused ? 0 : pool_free(node, pool) + MAX(node->coming_holders - count.wanted, 0);
-    /* A sharer could use the holders that nobody waits for, but a plugin pod could not. */
-    pool->used = MIN(node->lender_seats + loans_seats_kept(node) - reclaimed, INT32_MAX);
     /* Cards that the plugin has not given out come first, only so that a waiting pod is shown in a likely place. */
     for (int taken = 0; taken <= 1; taken++) {
         for (struct device *device = node->devices; device < node->devices + node->device_count; device++) {

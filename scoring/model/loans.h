@@ -17,13 +17,6 @@ static inline bool loans_is_lost(const struct device *device)
     return (device->loan & (LOAN_SHARED | LOAN_OPEN | LOAN_CLOSING)) == LOAN_SHARED && device->state != DEVICE_CLOSED;
 }
 
-/* The seats that are kept for holders to come. One that has been asked for takes its seat even if no pod waits for it
- * any more. A trial leaves that one out, so that nobody is evicted for a seat that is about to come back. */
-static inline int32_t loans_seats_kept(const struct node *node)
-{
-    return MAX(node->missing_holders, node->reclaimable ? 0 : node->unseen_holders);
-}
-
 /* The pool that the node could lend from, or -1. */
 int loans_pool(const struct inventory *inventory);
 

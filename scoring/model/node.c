@@ -74,8 +74,7 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
                           .inventory = inventory,
                           .own_closed = REFUSAL_UNKNOWN_NODE,
                           .lending_paused = old.lending_paused,
-                          .lending_faults = old.lending_faults,
-                          .unseen_holders = old.unseen_holders};
+                          .lending_faults = old.lending_faults};
     free_room(&old);
     if (inventory) {
         node->own_closed = inventory->own_closed;
@@ -255,7 +254,7 @@ uint64_t node_fingerprint(const struct node *node)
         node->inventory ? node->inventory->memory_bytes : 0,
         node->own_closed | node->cordoned << 8 | node->has_own_pods << 9 | node->has_plugin_pods << 10 |
             node->has_unreadable_pod << 11 | node->discouraged << 12 | node->lends << 13 | node->lending_paused << 14,
-        node->lends ? node->lending_faults + 256 * (node->unseen_holders + 256 * node->missing_holders) : 0,
+        node->lends ? node->lending_faults + 256 * node->missing_holders : 0,
         node->lends ? MIN(node->free_pod_slots, node->device_count + 1) : 0,
         node->inventory && node->extra_count
             ? key_of_bytes(node->inventory->extras, node->extra_count * sizeof(struct extra)) +

@@ -122,7 +122,6 @@ struct node {
     uint8_t reclaimable;    /* in a trial: a card with one of these loan flags and no sharer counts as returned */
     uint8_t lending_pool;
     int32_t coming_holders;  /* that are starting, so that their card is not known yet */
-    int32_t unseen_holders;  /* that have been asked for, and are not booked yet */
     int32_t missing_holders; /* that held pods still need; below zero if there are some to spare */
     int32_t free_pod_slots;
     int64_t lender_seats; /* taken from the lending pool, by plugin pods and holders */

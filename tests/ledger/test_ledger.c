@@ -1,5 +1,6 @@
 #include "api/node/node.h"
 #include "api/node/report.h"
+#include "api/pod/holder.h"
 #include "base/json/tree.h"
 #include "ledger/borrow.h"
 #include "ledger/waking.h"
@@ -204,8 +205,8 @@ TEST(a_node_that_prefers_no_pods_comes_last)
     }
 }
 
-/* One card of the plugin's, for which a holder has been asked. The sharer that wanted it has gone. */
-static struct ledger *awaiting_a_needless_holder(void)
+/* One card of the plugin's, for which a sharer waits and a holder is being made. */
+static struct ledger *making_a_holder(struct loan_task *task)
 {
     struct ledger *ledger =
         ledger_create((struct ledger_settings){policy_create(DEFAULT_POLICY), HOLD_MS, .holder_namespace = "own"});
@@ -217,39 +218,52 @@ static struct ledger *awaiting_a_needless_holder(void)
     json_auto_t *sharer = pod_with("sharer", HALF);
     assert_string_equal(filter(ledger, sharer, 0), "a");
     assert_int_equal(begin_bind(ledger, sharer, "a", &(struct ticket){0}), BIND_AWAITS_CARD);
-    struct loan_task task;
-    borrow_take_task(ledger, 1, &task);
-    assert_int_equal(task.action, LOAN_CREATE);
-    assert_int_equal(begin_bind(ledger, sharer, "a", &(struct ticket){0}), BIND_AWAITS_CARD);
-    ledger_pod_gone(ledger, "sharer");
+    borrow_take_task(ledger, 1, task);
+    assert_int_equal(task->action, LOAN_CREATE);
     return ledger;
+}
+
+static bool holder_is_booked(struct ledger *ledger, struct loan_task *task, struct ticket *ticket)
+{
+    json_auto_t *made =
+        holder_encode(&(struct holder_settings){"own", "pause", NULL}, task->node, task->node_uid, 1, true);
+    json_object_set_new(tree_get(made, "metadata"), "namespace", json_string("own"));
+    AUTO_POD holder = {0};
+    assert_int_equal(pod_decode(made, POD_FROM_CLUSTER, &holder, &(struct error){0}), 0);
+    return borrow_holder_made(ledger, task, &holder, 2, ticket);
 }
 
 static bool whole_gpu_fits_at(struct ledger *ledger, int64_t now_ms)
 {
-    for (struct loan_task task = {.action = LOAN_NOTHING_TO_DO}; task.action != LOAN_NONE_DUE;)
-        borrow_take_task(ledger, now_ms, &task);
     json_auto_t *whole = pod_with("whole", "nvidia.com/gpu: 1");
     return *filter(ledger, whole, now_ms);
 }
 
-TEST(a_holder_that_was_made_keeps_its_seat_through_a_stalled_watch)
+TEST(a_holder_keeps_its_seat_for_as_long_as_its_binding_is_in_doubt)
 {
-    AUTO_LEDGER ledger = awaiting_a_needless_holder();
-    assert_false(whole_gpu_fits_at(ledger, 2));
-    borrow_holder_created(ledger, "a", 3);
-    borrow_holder_refused(ledger, "a", true);
-    assert_false(whole_gpu_fits_at(ledger, 60000));
-    assert_true(whole_gpu_fits_at(ledger, 70000));
+    struct loan_task task;
+    struct ticket ticket;
+    AUTO_LEDGER ledger = making_a_holder(&task);
+    assert_true(holder_is_booked(ledger, &task, &ticket));
+    ledger_bind_end(ledger, &ticket, OUTCOME_UNSURE);
+    ledger_pod_gone(ledger, "sharer");
+    assert_false(whole_gpu_fits_at(ledger, 3600 * 1000));
+    ledger_bind_end(ledger, &ticket, OUTCOME_NEVER);
+    assert_true(whole_gpu_fits_at(ledger, 3600 * 1000));
 }
 
-TEST(a_holder_that_was_refused_or_never_answered_for_gives_its_seat_back)
+TEST(a_holder_that_comes_after_its_sharer_has_gone_is_deleted_unbound)
 {
-    AUTO_LEDGER refused = awaiting_a_needless_holder();
-    borrow_holder_refused(refused, "a", false);
-    assert_true(whole_gpu_fits_at(refused, 2));
-    AUTO_LEDGER unanswered = awaiting_a_needless_holder();
-    assert_true(whole_gpu_fits_at(unanswered, 6000));
+    struct loan_task task;
+    AUTO_LEDGER ledger = making_a_holder(&task);
+    ledger_pod_gone(ledger, "sharer");
+    assert_false(holder_is_booked(ledger, &task, &(struct ticket){0}));
+    assert_int_equal(ledger_pending_count(ledger), 0);
+    assert_true(whole_gpu_fits_at(ledger, 3));
+    for (int64_t now_ms = 3; task.action != LOAN_DELETE && now_ms < 10000; now_ms += 100)
+        borrow_take_task(ledger, now_ms, &task);
+    assert_int_equal(task.action, LOAN_DELETE);
+    assert_string_equal(task.pod.namespace, "own");
 }
 
 int main(void)
@@ -269,8 +283,8 @@ int main(void)
         cmocka_unit_test(a_held_card_that_is_cut_into_slices_offers_none),
         cmocka_unit_test(the_plugin_gets_no_pods_while_ours_hold_its_cards),
         cmocka_unit_test(nodes_and_unlisted_pods_that_are_gone_leave_nothing),
-        cmocka_unit_test(a_holder_that_was_made_keeps_its_seat_through_a_stalled_watch),
-        cmocka_unit_test(a_holder_that_was_refused_or_never_answered_for_gives_its_seat_back),
+        cmocka_unit_test(a_holder_keeps_its_seat_for_as_long_as_its_binding_is_in_doubt),
+        cmocka_unit_test(a_holder_that_comes_after_its_sharer_has_gone_is_deleted_unbound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -153,7 +153,7 @@ BORROWING = [
     bug(
         "a holder takes no seat until it has a card",
         "a seat that a holder has",
-        Edit("scoring/model/loans.c", "+ loans_seats_kept(node)", "- node->coming_holders"),
+        Edit("scoring/model/loans.c", "+ MAX(node->missing_holders, 0) -", "- node->coming_holders -"),
     ),
     bug(
         "a node with a lost card stays open",
@@ -185,6 +185,7 @@ BORROWING = [
         "is not borrowed again",
         Edit(BORROW, "return lender->recovering ||", "return"),
     ),
+    bug("a holder that nobody will bind is kept", "is left unbound", Edit(BORROW, ">= CALL_MS &&", "< 0 &&")),
     bug("an idle holder is kept", "is left idle", falsify(BORROW, "idle_ms >= IDLE_MS")),
     bug(
         "holders that have ended are not swept",

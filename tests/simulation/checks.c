@@ -31,20 +31,12 @@ static void check_seats_not_overbooked(const struct model_node *node)
     EXPECT(seats <= node->shape->seats, "%s is overbooked: %d seats are taken", node->shape->name, seats);
 }
 
-/* Any other holder may be missing from a watch that lags. */
-static bool is_holder_known_to_leader(const struct model_pod *pod)
-{
-    return pod->acknowledged_at > sim.lease_taken_at && !pod->terminating &&
-           tree_find(tree_get(pod->tree, "metadata", "ownerReferences"), "uid",
-                     tree_text(pod->node->tree, "metadata", "uid"));
-}
-
 /* The kubelet would turn the pod away. */
 static void check_seats_not_held(const struct model_pod *bound)
 {
     int seats = 0;
     FOR_EACH_POD (pod)
-        if (pod->node == bound->node && is_live(pod) && (pod->recorded || is_holder_known_to_leader(pod)))
+        if (pod->node == bound->node && is_live(pod) && (pod->recorded || pod->is_holder))
             seats += pod->shape->seats;
     EXPECT(seats <= bound->node->shape->seats, "%s is bound to a seat that a holder has", bound->uid);
 }
@@ -64,14 +56,14 @@ void check_binding(const struct model_pod *pod, const struct evidence_age *evide
                "%s is bound to a card that no holder has, and a plugin pod %s", pod->uid,
                node->taken_until[i] == STILL_TRUE ? "does" : "may get");
     }
-    EXPECT(!pod->shape->seats || node->intact_until > evidence->pods,
+    EXPECT(!pod->shape->seats || pod->is_holder || node->intact_until > evidence->pods,
            "%s is bound to %s, where the plugin may give it a sharer's card", pod->uid, node->shape->name);
 }
 
 static void check_holder_removal(const struct model_pod *holder, const struct evidence_age *evidence)
 {
     FOR_EACH_POD (pod)
-        EXPECT(pod->node != holder->node || !is_live(pod) || !(devices_of(pod) & holder->given) ||
+        EXPECT(!holder->node || pod->node != holder->node || !is_live(pod) || !(devices_of(pod) & holder->given) ||
                    holder->given_at > evidence->pods,
                "holder %s is deleted under its sharer %s", holder->uid, pod->uid);
 }
@@ -164,6 +156,8 @@ static int check_waiting_pod(const struct model_pod *pod, struct error *err)
 
 static int check_holder(const struct model_pod *holder, struct error *err)
 {
+    if (!holder->node)
+        return error_set(err, "holder %s is left unbound", holder->uid);
     if (holder->finished)
         return error_set(err, "holder %s has ended, and is left behind", holder->uid);
     FOR_EACH_POD (pod)

@@ -6,7 +6,6 @@
 
 #include "api/kube/transport.h"
 #include "api/kube/watch.h"
-#include "extender/leader/leader.h"
 #include "tests/simulation/api_server.h"
 #include "tests/simulation/checks.h"
 #include "tests/simulation/replica.h"
@@ -43,7 +42,7 @@ static int arrive(struct request_under_way *request, json_t **reply)
               request->evidence.pods, request->evidence.nodes);
     }
     int status = api_serve(request, reply);
-    if (status / 100 != 2)
+    if (!kube_status_ok(status))
         TRACE("  gives %d", status);
     request_end(request);
     return status;
@@ -104,15 +103,11 @@ int kube_call(struct kube_client *client, const struct kube_call *call, json_t *
 {
     struct replica *replica = replica_of(client);
     json_auto_t *answer = NULL;
-    long began = sim.version;
     int status = replica->dead ? KUBE_NOT_SENT : exchange(replica, call, &answer);
-    struct model_pod *made = status == 201 ? pod_named(tree_text(answer, "metadata", "name")) : NULL;
-    if (made && made->is_holder && leader_term(&replica->service))
-        made->acknowledged_at = began;
-    if (status / 100 != 2)
+    if (!kube_status_ok(status))
         error_format(err, "status %d", status);
     if (reply)
-        *reply = status / 100 != 2 ? NULL : json_incref(answer) ?: json_object();
+        *reply = !kube_status_ok(status) ? NULL : json_incref(answer) ?: json_object();
     return status;
 }
 

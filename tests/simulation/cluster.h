@@ -63,7 +63,6 @@ struct model_pod {
     device_set given;                     /* by the kubelet */
     bool admitted, running, terminating, finished;
     long bound_at, given_at;
-    long acknowledged_at; /* for a holder: when the call that made it began, if its reply got through */
     long waiting_until, pending_until;
     long reserved_until[MAX_NODES];
 

@@ -96,7 +96,7 @@ void check_ledger(struct replica *replica)
     EXPECT(MIN(evidence.pods, evidence.nodes) >= sim.lease_taken_at, "the leader's %s are from before its term",
            evidence.pods < evidence.nodes ? "pods" : "nodes");
     FOR_EACH_POD (pod)
-        if (is_live(pod) && pod->recorded)
+        if (is_live(pod) && pod->node && (pod->recorded || pod->is_holder))
             EXPECT(is_booked(ledger, pod, pod->node->shape->name), "%s is bound to %s, and is not booked there",
                    pod->uid, pod->node->shape->name);
     for (const struct request_under_way *request = sim.requests; request; request = request->next) {

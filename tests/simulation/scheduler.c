@@ -78,7 +78,7 @@ static void hear_of_pod(int host, const struct watch_event *event)
     bool released = nominated ? leaves || !json_equal(nominated, tree_get(event->tree, "status", "nominatedNodeName"))
                               : place->tree && place->state == ASSUMED && leaves;
     json_decref(place->tree);
-    place->tree = bound || event->deleted || pod->is_foreign ? NULL : json_incref(event->tree);
+    place->tree = bound || event->deleted || pod->is_foreign || pod->is_holder ? NULL : json_incref(event->tree);
     if (place->state == PARKED && place->extender_refused)
         place->state = QUEUED;
     if (bound || released)

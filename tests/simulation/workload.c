@@ -129,7 +129,7 @@ static struct model_pod *random_pod(bool holder)
     struct model_pod *chosen = NULL;
     size_t count = 0;
     FOR_EACH_POD (pod)
-        if (is_live(pod) && pod->is_holder == holder && !random_below(++count))
+        if (is_live(pod) && pod->is_holder == holder && (pod->node || !holder) && !random_below(++count))
             chosen = pod;
     return chosen;
 }

@@ -9,6 +9,7 @@
 enum {
     MAX_REPLY_BYTES = 1024 * MIB, /* a page of 500 objects, each as large as etcd allows */
     CONNECT_TIMEOUT_MS = 10000,
+    UPLOAD_BUFFER_BYTES = 16384, /* the least that libcurl takes; each pooled connection keeps one */
     KEEP_ALIVE_IDLE_S = 15,
     KEEP_ALIVE_INTERVAL_S = 3,
 };
@@ -175,6 +176,7 @@ static int set_up(struct kube_connection *connection, struct error *err)
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* giving up does not wait for a slow name lookup */
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, (long)KEEP_ALIVE_IDLE_S);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, (long)KEEP_ALIVE_INTERVAL_S);

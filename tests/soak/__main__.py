@@ -8,24 +8,30 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.soak.run import PODS_PER_FAULT, Findings, full_plan, run_soak
+from tests.soak.run import PODS_PER_FAULT, Findings, Footprint, full_plan, run_soak
 from tests.support.control_plane import ControlPlane
 
 SIGHTS = ("preemptions", "preemptions under a budget", "loans", "lost holders", "lost cards")
 MOST_RESUME_S = 20
 WARM_UP_BATCHES = 10
 LEAST_MEASURED_BATCHES = 25
-# Each API connection that a burst opens is kept, so resident memory steps up until that pool is full.
-MOST_GROWTH_KIB = 2048
+MOST_GROWTH_KIB = 1024
+# Whenever more binds run at once than ever before, up to 32, the pool keeps another connection, and the heap keeps
+# the room that the bind's thread used.
+CONNECTION_KIB = 200
 
 
-def judge_memory(heap_kib: list[int]) -> tuple[bool, str]:
-    measured = heap_kib[WARM_UP_BATCHES:]
+def judge_memory(footprints: list[Footprint]) -> tuple[bool, str]:
+    measured = footprints[WARM_UP_BATCHES:]
     if len(measured) < LEAST_MEASURED_BATCHES:
-        return False, f"the last leader lasted only {len(heap_kib) * PODS_PER_FAULT} pods, too few to judge its memory"
-    first, last = statistics.median(measured[:5]), statistics.median(measured[-5:])
-    text = f"one leader's heap went from {first} to {last} KiB over {len(measured) * PODS_PER_FAULT} pods"
-    return last - first <= MOST_GROWTH_KIB, f"{text} (limit +{MOST_GROWTH_KIB})"
+        return False, f"the last leader lasted only {len(footprints) * PODS_PER_FAULT} pods, too few to judge it"
+    first, last = sorted(measured[:5])[2], sorted(measured[-5:])[2]
+    opened = last.connections - first.connections
+    limit_kib = MOST_GROWTH_KIB + CONNECTION_KIB * opened
+    return last.heap_kib - first.heap_kib <= limit_kib, (
+        f"one leader's heap went from {first.heap_kib} to {last.heap_kib} KiB over {len(measured) * PODS_PER_FAULT} "
+        f"pods, with {opened} more connections (limit +{limit_kib})"
+    )
 
 
 def verdicts(found: Findings) -> list[tuple[bool, str]]:
@@ -46,7 +52,7 @@ def verdicts(found: Findings) -> list[tuple[bool, str]]:
         none_of("shared cards left open to the plugin", found.audit.unheld_cards),
         none_of("bookings leaked", found.leaked),
         none_of("pods stuck", found.stuck),
-        judge_memory(found.heap_kib),
+        judge_memory(found.footprints),
         *(
             (
                 max(times) <= MOST_RESUME_S,

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.soak import faults, guarded, workload
 from tests.soak.auditor import Verdict, judge
@@ -52,6 +53,11 @@ def full_plan(seed: int) -> list[Fault]:
     return [*harsh, *itertools.islice(api_faults, 40)]
 
 
+class Footprint(NamedTuple):
+    heap_kib: int
+    connections: int  # to the API server: the most that have been open so far
+
+
 @dataclass
 class Findings:
     pods_created: int = 0
@@ -63,7 +69,7 @@ class Findings:
     # From each end of a leader to the Binding of a pod that was created after it, by kind of fault.
     resumed_s: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     # The last leader's, after each batch since it began to lead.
-    heap_kib: list[int] = field(default_factory=list)
+    footprints: list[Footprint] = field(default_factory=list)
 
 
 class Soak:
@@ -210,8 +216,9 @@ class Soak:
     def _measure_memory(self) -> None:
         leader = self.leader()
         if leader.gpupack is not self._measured:
-            self._measured, self.findings.heap_kib = leader.gpupack, []
-        self.findings.heap_kib.append(leader.heap_kib())
+            self._measured, self.findings.footprints = leader.gpupack, []
+        most = max([len(self.proxy.open_sockets), *(each.connections for each in self.findings.footprints)])
+        self.findings.footprints.append(Footprint(leader.heap_kib(), most))
 
     def _leftovers(self) -> list[str]:
         """What either replica holds for pods that no longer exist."""

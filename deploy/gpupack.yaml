@@ -555,9 +555,11 @@ webhooks:
       - name: has-no-gpupack-annotation
         expression: |-
           !object.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpupack.io/'))
-      # So that gpupack's holders never wait for the webhook.
       - name: names-no-node
         expression: object.spec.?nodeName.orValue('') == ''
+      # So that gpupack's holders never wait for the webhook.
+      - name: names-no-other-scheduler
+        expression: object.spec.?schedulerName.orValue('') in ['', 'default-scheduler', 'gpupack']
       - name: asks-for-a-plugin-device
         expression: |-
           (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).exists(c,

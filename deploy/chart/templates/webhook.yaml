@@ -50,8 +50,10 @@ webhooks:
       - name: has-no-gpupack-annotation
         expression: |-
           !{{ $hasAnnotation }}
-      # So that gpupack's holders never wait for the webhook.
       - name: names-no-node
         expression: object.spec.?nodeName.orValue('') == ''
+      # So that gpupack's holders never wait for the webhook.
+      - name: names-no-other-scheduler
+        expression: object.spec.?schedulerName.orValue('') in ['', 'default-scheduler', '{{ .Values.scheduler.name }}']
       - name: asks-for-a-plugin-device
         expression: |- {{- $asksForPluginDevice | nindent 10 }}

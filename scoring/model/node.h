@@ -161,6 +161,11 @@ static inline int node_card(const struct node *node, const struct device *device
     return node->inventory->units[device->unit].card;
 }
 
+static inline bool node_is_schedulable(const struct node *node)
+{
+    return node->inventory && node->inventory->ready && !node->cordoned;
+}
+
 /* Why the node's own devices, or one of its pools, take no pod at all; REFUSAL_NONE if they may. */
 static inline enum refusal node_own_closed(const struct node *node)
 {

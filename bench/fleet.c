@@ -6,6 +6,7 @@
 #include "api/node/node.h"
 #include "api/pod/record.h"
 #include "base/json/tree.h"
+#include "cli/simulate/manifest.h"
 #include "ledger/decide.h"
 #include "ledger/views.h"
 
@@ -46,66 +47,44 @@ struct label fleet_pod_name(size_t pod)
     return name;
 }
 
-static json_t *inventory_text(size_t node)
-{
-    json_auto_t *cards = json_array();
-    for (int i = 0; i < CARDS; i++)
-        json_array_append_new(cards, json_pack("{s:o, s:s, s:i}", "uuid",
-                                               json_sprintf("GPU-%08zx-0000-4000-8000-%012d", node, i), "model",
-                                               models[node % ARRAY_LEN(models)].name, "memoryMiB",
-                                               models[node % ARRAY_LEN(models)].memory_mib));
-    json_auto_t *inventory = json_pack("{s:i, s:O}", "version", 1, "gpus", cards);
-    AUTO_BUFFER text = {0};
-    tree_write(inventory, &text);
-    return json_string(text.data);
-}
-
 json_t *fleet_node(const struct fleet *fleet, size_t node)
 {
-    bool shared = node % 4 == 3;
-    json_t *labels =
-        json_pack("{s:s, s:o, s:s, s:s, s:s}", "nvidia.com/gpu.product", models[node % ARRAY_LEN(models)].name,
-                  "nvidia.com/gpu.memory", json_sprintf("%d", models[node % ARRAY_LEN(models)].memory_mib),
-                  "nvidia.com/gpu.count", "8", "nvidia.com/gpu.replicas", shared ? "4" : "1",
-                  "nvidia.com/gpu.sharing-strategy", shared ? "time-slicing" : "none");
-    json_t *annotations = json_object(), *room = json_pack("{s:s, s:s}", "cpu", "128", "memory", "1Ti");
-    if (fleet->plugin) {
-        json_object_set_new(room, "nvidia.com/gpu", json_sprintf("%d", CARDS * (shared ? REPLICAS : 1)));
-    } else {
-        json_object_set_new(labels, "gpupack.io/managed", json_string("true"));
-        json_object_set_new(annotations, "gpupack.io/inventory", inventory_text(node));
-    }
-    return json_pack("{s:s, s:{s:s, s:o, s:o}, s:{s:O, s:o}}", "kind", "Node", "metadata", "name",
-                     fleet_node_name(node).text, "labels", labels, "annotations", annotations, "status", "capacity",
-                     room, "allocatable", room);
+    struct node_spec spec = {.cpu_milli = 128000,
+                             .memory_mib = 1 << 20,
+                             .cards = CARDS,
+                             .card_mib = models[node % ARRAY_LEN(models)].memory_mib,
+                             .model = models[node % ARRAY_LEN(models)].name};
+    if (fleet->plugin)
+        spec.replicas = node % 4 == 3 ? REPLICAS : 1;
+    json_t *tree = manifest_node(&spec, node);
+    json_object_set_new(tree_get(tree, "metadata"), "name", json_string(fleet_node_name(node).text));
+    return tree;
 }
 
 /* A pod's shape follows from its number, and every shape is equally common. */
-static json_t *limits_of(const struct fleet *fleet, size_t pod)
+static struct pod_spec spec_of(const struct fleet *fleet, size_t pod)
 {
     size_t shape = key_of_bytes(&pod, sizeof pod) % FLEET_SHAPES;
     uint64_t bits = key_of_bytes(&shape, sizeof shape);
     int kind = shape % 20, size = 1 + bits % 70, cards = kind < 19 ? 1 : 2 << (bits >> 8) % 3;
-    int millis = (kind < 16 && !fleet->plugin ? 60 * size : 3000 * cards) + (int)((bits >> 16) % 40) * 100;
-    json_t *limits = json_pack("{s:o, s:o}", "cpu", json_sprintf("%dm", millis), "memory",
-                               json_sprintf("%dMi", millis * (int)(2 + (bits >> 24) % 6)));
-    if (fleet->plugin || kind >= 16)
-        json_object_set_new(limits, fleet->plugin ? "nvidia.com/gpu" : "gpupack.io/gpus", json_sprintf("%d", cards));
+    int64_t millis = (kind < 16 && !fleet->plugin ? 60 * size : 3000 * cards) + (int)((bits >> 16) % 40) * 100;
+    struct pod_spec spec = {millis, millis * (int)(2 + (bits >> 24) % 6), cards, .plugin = fleet->plugin};
     if (!fleet->plugin && kind < 11)
-        json_object_set_new(limits, "gpupack.io/memory", json_sprintf("%dMi", 512 * size));
+        spec.gpu_mib = 512 * size;
     if (!fleet->plugin && kind >= 7 && kind < 16)
-        json_object_set_new(limits, "gpupack.io/compute", json_sprintf("%d", 5 + (int)((bits >> 32) % 60)));
-    return limits;
+        spec.compute = 5 + (int)((bits >> 32) % 60);
+    return spec;
 }
 
 json_t *fleet_pod(const struct fleet *fleet, size_t pod)
 {
+    struct pod_spec spec = spec_of(fleet, pod);
     struct label name = fleet_pod_name(pod);
-    json_t *limits = limits_of(fleet, pod);
-    return json_pack("{s:s, s:{s:s, s:s, s:s, s:{s:s}}, s:{s:s, s:[{s:s, s:s, s:{s:O, s:o}}]}, s:{s:s}}", "kind", "Pod",
-                     "metadata", "name", name.text, "namespace", "bench", "uid", name.text, "labels", "app", "bench",
-                     "spec", "schedulerName", "gpupack", "containers", "name", "main", "image", "example/model:1",
-                     "resources", "limits", limits, "requests", limits, "status", "phase", "Pending");
+    json_t *tree = manifest_pod(&spec, pod);
+    json_object_set_new(tree, "metadata",
+                        json_pack("{s:s, s:s, s:s, s:{s:s}}", "name", name.text, "namespace", "bench", "uid", name.text,
+                                  "labels", "app", "bench"));
+    return tree;
 }
 
 uint32_t fleet_place(struct fleet *fleet, const json_t *tree, struct decision *decision, json_t **annotations)

@@ -37,8 +37,8 @@ static json_t *host_amounts(int64_t cpu_milli, int64_t memory_mib)
 
 static json_t *card_object(const struct node_spec *spec, size_t node, int card)
 {
-    json_t *object =
-        json_pack("{s:o, s:i}", "uuid", json_sprintf("GPU-%zu-%d", node, card), "memoryMiB", spec->card_mib);
+    json_t *object = json_pack("{s:o, s:i}", "uuid", json_sprintf("GPU-%08zx-0000-4000-8000-%012d", node, card),
+                               "memoryMiB", spec->card_mib);
     if (*spec->model)
         json_object_set_new(object, "model", json_string(spec->model));
     const struct slice_spec *const *layout = spec->layouts[card];

@@ -15,10 +15,10 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from bench.cluster import Cluster, busy_cluster, unlike_requests
@@ -30,6 +30,7 @@ from tests.support.fault_proxy import status_of
 from tests.support.gpupack import Gpupack
 from tests.support.kube_api import NODES
 from tests.support.objects import name_of, pod
+from tests.support.server import LoopbackServer
 
 PODS = "/api/v1/pods"
 NODES_PER_PAGE, PODS_PER_PAGE = 100, 500  # what gpupack asks for
@@ -110,22 +111,14 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class PageServer(ThreadingHTTPServer):
+class PageServer(LoopbackServer):
     """As much of an API server as gpupack needs, for the length of a `with` block."""
 
     def __init__(self, pages: Pages) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
+        super().__init__(Handler)
         self.pages = pages
         self.lease = b""
         self.expiries = {path: threading.Semaphore(0) for path in pages}
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
 
     def expire_watches(self) -> None:
         for expiry in self.expiries.values():

@@ -3,6 +3,7 @@
 #include "api/pod/holder.h"
 #include "base/json/tree.h"
 #include "ledger/borrow.h"
+#include "ledger/views.h"
 #include "ledger/waking.h"
 #include "tests/support/world.h"
 

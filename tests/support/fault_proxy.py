@@ -15,12 +15,13 @@ import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from tests.support.client import Json
 from tests.support.control_plane import ControlPlane
+from tests.support.server import LoopbackServer
 
 ALWAYS = math.inf
 Fault = Callable[["Exchange"], None]
@@ -191,7 +192,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.wfile.write(b"0\r\n\r\n")
 
 
-class FaultProxy(ThreadingHTTPServer):
+class FaultProxy(LoopbackServer):
     """Serves for the length of a `with` block. Tokens pass through it; client certificates do not.
 
     Clear `watches_flow` to hold back all events, and set it to deliver them.
@@ -200,7 +201,7 @@ class FaultProxy(ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(self, control_plane: ControlPlane) -> None:
-        super().__init__(("127.0.0.1", 0), Exchange)
+        super().__init__(Exchange)
         self.control_plane = control_plane
         self.url = f"https://127.0.0.1:{self.server_port}"
         self.watch_piece_bytes = 1 << 16
@@ -215,13 +216,8 @@ class FaultProxy(ThreadingHTTPServer):
         tls.load_cert_chain(*control_plane.issue_certificate("fault-proxy"))
         self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
     def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
+        super().__exit__()
         self.closed.set()
         self.cut_connections()
         self.watches_flow.set()

@@ -6,7 +6,7 @@ import pytest
 
 from tests.soak.auditor import judge
 from tests.support.audit import uuids_of
-from tests.support.fault_proxy import ALWAYS, hang
+from tests.support.fault_proxy import ALWAYS, LateRequest, hang
 from tests.support.lending import is_holder, lending_node
 from tests.support.objects import name_of, node_of, pod, share, whole
 from tests.support.priorities import plugin_pod
@@ -133,3 +133,23 @@ def test_other_nodes_lend_and_are_repaid_while_one_holders_patch_hangs(api, clus
     wait_until(lambda: list(map(node_of, cluster.holders())) == ["a"], "the other card to be given back")
     rule.lift()
     wait_until(lambda: not cluster.holders(), "both cards to be given back")
+
+
+@pytest.mark.parametrize("late_call", [r"/kube-system/pods$", r"holder[^/]*/binding"], ids=["creation", "binding"])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_holder_that_lands_late_takes_no_card_from_a_whole_gpu_pod(api, cluster, connect, late_call, restarts):
+    cluster.add([lending_node("a", 1)])
+    proxy, kubeconfig = cluster.proxy()
+    gpupack, late = cluster.start(kubeconfig=kubeconfig), LateRequest()
+    rule = proxy.inject("POST", late_call, late)
+    sharer = api.create(pod("sharer", share("4Gi")))
+    wait_until(lambda: rule.hits, "the holder's call")
+    if restarts:
+        gpupack.kill()
+    api.delete(sharer)
+    if restarts:
+        connect(port=gpupack.port)
+    cluster.run(pod("whole", whole()))
+    late.deliver()
+    wait_until(lambda: not cluster.holders(), "the holder to be deleted")
+    assert not any(node_of(change.item) for change in cluster.pods.changes if is_holder(change.item))

@@ -189,7 +189,7 @@ class Soak:
         return [each for each in self.pods.items() if uuids_of(each) & cards and not is_terminating(each)]
 
     def _holders_in_use(self) -> list[Json]:
-        return [each for each in self.pods.items() if is_holder(each) and self._sharers_of(each)]
+        return [each for each in self.pods.items() if is_holder(each) and node_of(each) and self._sharers_of(each)]
 
     def _give_card_away(self, holder: Json) -> None:
         """Ends the holder, and has the plugin give its card to a pod of another scheduler."""

@@ -21,6 +21,7 @@ static const char *const texts[REFUSAL_COUNT] = {
     [REFUSAL_CORDONED] = "node is cordoned",
     [REFUSAL_UNHEALTHY] = "a GPU that the pod could get is unhealthy (see gpupack's /state)",
     [REFUSAL_MIG_CHANGING] = "MIG layout is changing (wait for it to finish)",
+    [REFUSAL_DRIVER_CHANGING] = "GPU driver is being upgraded (wait for it to finish)",
     [REFUSAL_PLUGIN_CONFLICT] = "both gpupack and the device plugin have a claim on the GPUs (see gpupack's /state)",
     [REFUSAL_BAD_INVENTORY] = "GPU inventory is missing or cannot be read (see gpupack's /state)",
     [REFUSAL_UNREADABLE_POD] = "another pod's GPU record cannot be read (see gpupack's /state)",

@@ -10,6 +10,7 @@
 #define MANAGED_LABEL GPUPACK_PREFIX "managed"
 #define REPLICAS_LABEL GPUPACK_PREFIX "allow-multiple-replicas"
 #define HAMI_ANNOTATION "hami.io/node-nvidia-register"
+#define UPGRADE_STATE_LABEL NVIDIA_PREFIX "gpu-driver-upgrade-state"
 #define MIG_STATE_LABEL NVIDIA_PREFIX "mig.config.state"
 
 enum {
@@ -77,30 +78,49 @@ static enum refusal take_own_cards(const struct node_reading *reading, bool has_
     return REFUSAL_NONE;
 }
 
-const char *mig_change_label(json_t *labels)
+static const char *label_paused_for(json_t *labels, const char *pause)
 {
-    const char *state = tree_text(labels, MIG_STATE_LABEL);
-    if (strcmp(state, "pending") == 0 || strcmp(state, "rebooting") == 0)
-        return MIG_STATE_LABEL;
     tree_each_member (key, value, labels)
-        if (after_prefix(key, NVIDIA_PREFIX "gpu.deploy.") &&
-            strstr(tree_string_or_empty(value), "paused-for-mig-change"))
+        if (after_prefix(key, NVIDIA_PREFIX "gpu.deploy.") && strstr(tree_string_or_empty(value), pause))
             return key;
     return NULL;
 }
 
-static void close_during_mig_change(struct inventory *inventory, json_t *labels)
+const char *mig_change_label(json_t *labels)
+{
+    if (tree_is(labels, MIG_STATE_LABEL, "pending") || tree_is(labels, MIG_STATE_LABEL, "rebooting"))
+        return MIG_STATE_LABEL;
+    return label_paused_for(labels, "paused-for-mig-change");
+}
+
+/* The pause ends when the old driver is unloaded, which can be minutes before the new one is ready. */
+const char *driver_upgrade_label(json_t *labels)
+{
+    if (tree_is(labels, UPGRADE_STATE_LABEL, "pod-restart-required") ||
+        tree_is(labels, UPGRADE_STATE_LABEL, "validation-required"))
+        return UPGRADE_STATE_LABEL;
+    return label_paused_for(labels, "paused-for-driver-upgrade");
+}
+
+static void close_node(struct inventory *inventory, enum refusal refusal)
+{
+    inventory->own_closed = refusal;
+    for (size_t i = 0; i < inventory->pool_count; i++)
+        inventory->pools[i].closed = refusal;
+}
+
+static void close_during_changes(struct inventory *inventory, json_t *labels)
 {
     if (tree_is(labels, MIG_STATE_LABEL, "failed"))
         inventory_warn(inventory, "The last MIG change failed (" MIG_STATE_LABEL "). See the MIG manager's log.");
-    const char *key = mig_change_label(labels);
+    if (tree_is(labels, UPGRADE_STATE_LABEL, "upgrade-failed"))
+        inventory_warn(inventory, "The last driver upgrade failed (" UPGRADE_STATE_LABEL "). See the node's events.");
+    const char *upgrade = driver_upgrade_label(labels), *key = upgrade ? upgrade : mig_change_label(labels);
     if (!key)
         return;
-    inventory_warn(inventory, "The node takes no GPU pods until its MIG change ends (%s=%s).", quotable(key),
-                   quotable(tree_text(labels, key)));
-    inventory->own_closed = REFUSAL_MIG_CHANGING;
-    for (size_t i = 0; i < inventory->pool_count; i++)
-        inventory->pools[i].closed = REFUSAL_MIG_CHANGING;
+    inventory_warn(inventory, "The node takes no GPU pods until its %s ends (%s=%s).",
+                   upgrade ? "driver upgrade" : "MIG change", quotable(key), quotable(tree_text(labels, key)));
+    close_node(inventory, upgrade ? REFUSAL_DRIVER_CHANGING : REFUSAL_MIG_CHANGING);
 }
 
 static uint64_t traits_key(const json_t *node)
@@ -141,7 +161,7 @@ struct inventory *node_decode(const json_t *node)
     if (reading.annotated && tree_get(annotations, REPORT_ANNOTATION))
         report_read(tree_get(annotations, REPORT_ANNOTATION), inventory);
     inventory->foreign = reading.plugin_present && (tree_get(annotations, HAMI_ANNOTATION) || reading.over_limit);
-    close_during_mig_change(inventory, reading.labels);
+    close_during_changes(inventory, reading.labels);
 
     free(reading.advertised);
     free(reading.facts);

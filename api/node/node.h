@@ -19,5 +19,6 @@ struct inventory *node_decode(const json_t *node);
 /* Whether node_decode() would accept this as the inventory annotation. */
 int inventory_document_check(const json_t *document, struct error *err);
 
-/* The label that shows a MIG change under way, or NULL. */
+/* The label that shows such a change under way, or NULL. */
 const char *mig_change_label(json_t *labels);
+const char *driver_upgrade_label(json_t *labels);

@@ -265,7 +265,7 @@ static enum refusal pool_refusal(const struct request *request, const struct sea
 {
     const struct pool *pool = node_pool(node, seat_request->resource_key);
     if (!pool)
-        return node->own_closed == REFUSAL_MIG_CHANGING ? REFUSAL_MIG_CHANGING : REFUSAL_NOT_OFFERED;
+        return refusal_is_pause(node->own_closed) ? node->own_closed : REFUSAL_NOT_OFFERED;
     enum refusal refusal =
         node_pool_closed(node, pool) ? node_pool_closed(node, pool) : seat_refusal(request, seat_request, pool);
     if (refusal)

@@ -84,10 +84,8 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
         int lender = catalog->borrowing ? loans_pool(inventory) : -1;
         node->lends = lender >= 0;
         node->lending_pool = MAX(lender, 0);
-        if (node->lends)
+        if (node->lends && node->own_closed == REFUSAL_NOT_MANAGED)
             node->own_closed = REFUSAL_NONE;
-        if (node->lends && inventory->pools[lender].closed == REFUSAL_MIG_CHANGING)
-            node->own_closed = REFUSAL_MIG_CHANGING;
         node->pool_count = inventory->pool_count;
         node->pools = new_array(inventory->pool_count, sizeof *node->pools);
         node->extra_count = inventory->extra_count;

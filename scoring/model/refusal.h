@@ -1,5 +1,6 @@
 /* scoring/model/refusal.h: why a node does not take a pod. */
 #pragma once
+#include <stdbool.h>
 
 enum refusal {
     REFUSAL_NONE,
@@ -24,8 +25,15 @@ enum refusal {
     REFUSAL_CORDONED,
     REFUSAL_UNHEALTHY,
     REFUSAL_MIG_CHANGING,
+    REFUSAL_DRIVER_CHANGING,
     REFUSAL_PLUGIN_CONFLICT,
     REFUSAL_BAD_INVENTORY,
     REFUSAL_UNREADABLE_POD,
     REFUSAL_COUNT,
 };
+
+/* Whether it closes all of a node's GPUs for a while, during which its resources may vanish. */
+static inline bool refusal_is_pause(enum refusal refusal)
+{
+    return refusal == REFUSAL_MIG_CHANGING || refusal == REFUSAL_DRIVER_CHANGING;
+}

@@ -339,10 +339,9 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-            # NVIDIA's runtime adds the driver's library and every card, and the kubelet counts none as taken.
-            - {name: NVIDIA_VISIBLE_DEVICES, value: "runtime.nvidia.com/gpu=all"}
-            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
-            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
+            - {name: "NVIDIA_DRIVER_CAPABILITIES", value: "utility"}
+            - {name: "NVIDIA_MIG_MONITOR_DEVICES", value: "all"}
+            - {name: "NVIDIA_VISIBLE_DEVICES", value: "runtime.nvidia.com/gpu=all"}
           volumeMounts:
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
           resources:

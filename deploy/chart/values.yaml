@@ -49,6 +49,8 @@ agent:
   driverLibraries: ""
   # For nodes whose runtime does not give it the devices.
   privileged: false
+  # More variables, by name, such as DP_DISABLE_HEALTHCHECKS. They replace the chart's own.
+  env: {}
   priorityClassName: ""
   resources:
     requests: {cpu: 10m, memory: 64Mi}

@@ -120,6 +120,13 @@ def test_the_agent_gets_every_card_as_other_pods_get_theirs_but_takes_none():
     assert "gpupack-agent" not in map(name_of, render({"agent.enabled": False}))
 
 
+def test_the_agents_variables_are_added_as_text_and_replace_the_charts_own():
+    given = {"DP_DISABLE_HEALTHCHECKS": "48,79", "NUMBER": 10000000, "NVIDIA_DRIVER_CAPABILITIES": ""}
+    (agent,) = only(render({"agent.env": given}), "DaemonSet")["spec"]["template"]["spec"]["containers"]
+    found = sorted((each["name"], each["value"]) for each in agent["env"] if each["name"] in given)
+    assert found == [(name, str(value)) for name, value in given.items()]
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [

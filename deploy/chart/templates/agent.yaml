@@ -1,5 +1,8 @@
 {{- if .Values.agent.enabled }}
-{{- $allDevices := printf "%sall" .Values.devices.prefix -}}
+{{- $allDevices := printf "%sall" .Values.devices.prefix }}
+{{- /* NVIDIA's runtime adds the driver's library and every card, and the kubelet counts none as taken. */}}
+{{- $env := dict "NVIDIA_VISIBLE_DEVICES" $allDevices "NVIDIA_DRIVER_CAPABILITIES" "utility" "NVIDIA_MIG_MONITOR_DEVICES" "all" }}
+{{- if .Values.agent.driverLibraries }}{{ $_ := set $env "LD_LIBRARY_PATH" "/driver" }}{{ end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -51,12 +54,8 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-            # NVIDIA's runtime adds the driver's library and every card, and the kubelet counts none as taken.
-            - {name: NVIDIA_VISIBLE_DEVICES, value: {{ quote $allDevices }}}
-            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
-            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
-            {{- if .Values.agent.driverLibraries }}
-            - {name: LD_LIBRARY_PATH, value: /driver}
+            {{- range $name, $value := mergeOverwrite $env (.Values.agent.env | default dict) }}
+            - {name: {{ quote $name }}, value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}}
             {{- end }}
           volumeMounts:
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}

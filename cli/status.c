@@ -61,8 +61,11 @@ static json_t *pending_row(const json_t *pod)
 static json_t *node_row(const json_t *node)
 {
     json_t *cards = tree_get(node, "gpus");
+    const char *state = json_is_true(tree_get(node, "schedulable")) ? "ready" : "unschedulable";
     if (!json_array_size(cards))
-        return NULL;
+        return json_array_size(tree_get(node, "resources"))
+                   ? json_pack("[ssssss]", tree_text(node, "name"), "?", "?", "?", "?", state)
+                   : NULL;
     json_auto_t *modes = json_object();
     AUTO_BUFFER mode_list = {0};
     long long memory_mib = 0, free_mib = 0, unhealthy = 0;
@@ -74,7 +77,6 @@ static json_t *node_row(const json_t *node)
             buffer_printf(&mode_list, "%s%s", mode_list.length ? "," : "", tree_text(card, "mode"));
         json_object_set_new(modes, tree_text(card, "mode"), json_true());
     }
-    const char *state = json_is_true(tree_get(node, "schedulable")) ? "ready" : "unschedulable";
     return json_pack("[sossso]", tree_text(node, "name"), count_cell((long long)json_array_size(cards)), mode_list.data,
                      memory_mib ? amount_of_mib(memory_mib).text : "?",
                      memory_mib || free_mib ? amount_of_mib(free_mib).text : "?",

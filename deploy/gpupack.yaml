@@ -5,7 +5,7 @@ metadata:
   name: gpupack
 ---
 # Source: gpupack/templates/holders.yaml
-# These stay when borrowing is turned off, for the holders that still have sharers.
+# This stays when borrowing is turned off, for the holders that still have sharers.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
@@ -33,22 +33,6 @@ spec:
     matchLabels:
       app.kubernetes.io/name: gpupack
       app.kubernetes.io/component: scheduler
----
-# Source: gpupack/templates/holders.yaml
-# A budget that is never met, so a drain waits until gpupack deletes the holder after its last sharer.
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: gpupack-holders
-  namespace: "gpupack"
-  labels:
-    app.kubernetes.io/name: gpupack
-    app.kubernetes.io/component: holder
-spec:
-  # Pods with no workload controller can have only a whole number here, and no maxUnavailable.
-  minAvailable: 1000000
-  selector:
-    matchLabels: {internal.gpupack.io/holder: "true"}
 ---
 # Source: gpupack/templates/agent-access.yaml
 apiVersion: v1
@@ -184,8 +168,9 @@ rules:
   # Who may see pod names in /state
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  # The webhook leaves plain GPU pods alone where NVIDIA's DRA driver runs
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list]}
+  # The cards that NVIDIA's DRA driver serves, and their pods
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list, watch]}
   # The webhook's caBundle
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -482,7 +467,27 @@ metadata:
     app.kubernetes.io/name: gpupack
     app.kubernetes.io/component: webhook
 webhooks:
-  # Without the webhook, these pods would not get their cards.
+  # It hands pods that need DRA back to the default scheduler.
+  - name: named.gpupack.io
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "gpupack", name: gpupack, port: 443, path: /mutate-plain}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: names-our-scheduler
+        expression: object.spec.?schedulerName.orValue('') == 'gpupack'
+      - name: asks-for-no-share
+        expression: |-
+          !(object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).exists(c,
+            c.?resources.?limits.orValue({}).exists(name, name.matches('^gpupack[.]io/')) ||
+            c.?resources.?requests.orValue({}).exists(name, name.matches('^gpupack[.]io/')))
+  # Without the webhook, these pods would not get their cards, and their debug containers would get all.
   - name: shares.gpupack.io
     failurePolicy: Fail
     admissionReviewVersions: [v1]
@@ -493,13 +498,14 @@ webhooks:
       service: {namespace: "gpupack", name: gpupack, port: 443, path: /mutate}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE], scope: Namespaced}
     matchConditions:
       - name: asks-for-a-share
         expression: |-
           (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).exists(c,
             c.?resources.?limits.orValue({}).exists(name, name.matches('^gpupack[.]io/')) ||
             c.?resources.?requests.orValue({}).exists(name, name.matches('^gpupack[.]io/')))
-  # The rest still run without it, placed by the cluster's own scheduler.
+  # The next three still run without it, placed by the cluster's own scheduler.
   - name: annotated.gpupack.io
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -510,6 +516,7 @@ webhooks:
       service: {namespace: "gpupack", name: gpupack, port: 443, path: /mutate}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE], scope: Namespaced}
     matchConditions:
       - name: has-a-gpupack-annotation
         expression: object.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpupack.io/'))
@@ -518,6 +525,7 @@ webhooks:
           (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).exists(c,
             c.?resources.?limits.orValue({}).exists(name, name.matches('^nvidia[.]com/(gpu([.]shared)?$|mig-)')) ||
             c.?resources.?requests.orValue({}).exists(name, name.matches('^nvidia[.]com/(gpu([.]shared)?$|mig-)')))
+  # Every pod, since one that asks for no GPU is to see none.
   - name: namespaces.gpupack.io
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -528,14 +536,9 @@ webhooks:
       service: {namespace: "gpupack", name: gpupack, port: 443, path: /mutate}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE], scope: Namespaced}
     namespaceSelector:
       matchLabels: {gpupack.io/enabled: "true"}
-    matchConditions:
-      - name: asks-for-a-plugin-device
-        expression: |-
-          (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).exists(c,
-            c.?resources.?limits.orValue({}).exists(name, name.matches('^nvidia[.]com/(gpu([.]shared)?$|mig-)')) ||
-            c.?resources.?requests.orValue({}).exists(name, name.matches('^nvidia[.]com/(gpu([.]shared)?$|mig-)')))
   # Pods that did not ask for gpupack. It takes them unless the cluster has GPUs that it cannot place.
   - name: plain.gpupack.io
     failurePolicy: Ignore
@@ -547,6 +550,7 @@ webhooks:
       service: {namespace: "gpupack", name: gpupack, port: 443, path: /mutate-plain}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE], scope: Namespaced}
     namespaceSelector:
       matchExpressions:
         - {key: gpupack.io/enabled, operator: NotIn, values: ["true", "false"]}
@@ -557,13 +561,30 @@ webhooks:
       - name: names-no-node
         expression: object.spec.?nodeName.orValue('') == ''
       # So that gpupack's holders never wait for the webhook.
-      - name: names-no-other-scheduler
-        expression: object.spec.?schedulerName.orValue('') in ['', 'default-scheduler', 'gpupack']
+      - name: names-no-scheduler
+        expression: object.spec.?schedulerName.orValue('') in ['', 'default-scheduler']
       - name: asks-for-a-plugin-device
         expression: |-
           (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([])).exists(c,
             c.?resources.?limits.orValue({}).exists(name, name.matches('^nvidia[.]com/(gpu([.]shared)?$|mig-)')) ||
             c.?resources.?requests.orValue({}).exists(name, name.matches('^nvidia[.]com/(gpu([.]shared)?$|mig-)')))
+  # A drain waits until gpupack deletes a holder after its last sharer. A disruption budget could say that only by never
+  # being met, which monitoring reports as a fault.
+  - name: holders.gpupack.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: "gpupack", name: gpupack, port: 443, path: /guard}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "gpupack"}
+    matchConditions:
+      - name: evicts-a-holder
+        expression: request.name.startsWith('gpupack-holder-')
 ---
 # Source: gpupack/templates/rbac.yaml
 # Outside kube-system, Lease renewals would otherwise queue behind a burst of binds.

@@ -4,6 +4,7 @@
 #include "api/node/node.h"
 #include "base/json/tree.h"
 #include "base/log.h"
+#include "extender/dra.h"
 #include "ledger/views.h"
 
 static int load_node(struct ledger *ledger, const json_t *object, struct error *err)
@@ -43,7 +44,9 @@ struct loader {
 static int load_object(void *context, const char *kind, const json_t *object, struct error *err)
 {
     const struct loader *loader = context;
-    bool is_node = strcasecmp(kind, "Node") == 0;
+    bool is_node = strcasecmp(kind, "Node") == 0, is_slice = strcasecmp(kind, "ResourceSlice") == 0;
+    if (is_slice || strcasecmp(kind, "ResourceClaim") == 0)
+        dra_object_seen(loader->ledger, is_slice ? DRA_SLICE : DRA_CLAIM, object, false);
     if (!is_node && strcasecmp(kind, "Pod") != 0)
         return 0;
     if (loader->nodes)

@@ -8,10 +8,6 @@
 #include "base/log.h"
 #include "ledger/waking.h"
 
-enum {
-    EVENT_MS = 2000
-};
-
 int pod_call(struct service *service, const struct pod_ref *ref, const char *method, const char *suffix,
              const json_t *body, int64_t deadline_ms, json_t **reply, struct error *err)
 {
@@ -62,22 +58,4 @@ int pod_nominate(struct service *service, const struct pod_ref *ref, const char 
     if (!only_mark)
         json_object_set_new(patch, "status", json_pack("{s:s?}", "nominatedNodeName", node));
     return pod_call(service, ref, "PATCH", "/status", patch, clock_ms() + CALL_MS, NULL, err);
-}
-
-void pod_event(struct service *service, const struct pod_ref *ref, const char *type, const char *reason,
-               const char *message)
-{
-    char now[32];
-    struct tm utc;
-    strftime(now, sizeof now, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &utc));
-    json_auto_t *event =
-        json_pack("{s:{s:s}, s:{s:s, s:s, s:s, s:s, s:s}, s:s, s:s, s:s, s:{s:s}, s:s, s:s, s:i}", "metadata",
-                  "generateName", "gpupack-", "involvedObject", "apiVersion", "v1", "kind", "Pod", "namespace",
-                  ref->namespace, "name", ref->name, "uid", ref->uid, "type", type, "reason", reason, "message",
-                  message, "source", "component", "gpupack", "firstTimestamp", now, "lastTimestamp", now, "count", 1);
-    AUTO_BUFFER path = {0};
-    buffer_printf(&path, "/api/v1/namespaces/%s/events", ref->namespace);
-    struct error err;
-    if (!kube_status_ok(kube_call(service->kube, &(struct kube_call){"POST", path.data, event, EVENT_MS}, NULL, &err)))
-        log_warn("event not recorded", "namespace", ref->namespace, "pod", ref->name, "error", err.text);
 }

@@ -20,7 +20,3 @@ bool pod_wake(struct service *service, const struct pod_ref *ref);
  * version in `ref`, so it never overwrites a nomination that someone else has made since. Returns the status. */
 int pod_nominate(struct service *service, const struct pod_ref *ref, const char *node, bool only_mark,
                  struct error *err);
-
-/* A failure is only logged. */
-void pod_event(struct service *service, const struct pod_ref *ref, const char *type, const char *reason,
-               const char *message);

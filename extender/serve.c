@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "extender/cluster_file.h"
 #include "extender/controllers/runner.h"
+#include "extender/dra.h"
 #include "extender/serve.h"
 #include "extender/settings.h"
 #include "extender/status/state_cache.h"
@@ -43,6 +44,7 @@ static int open_cluster(struct service *service, const struct settings *settings
         return cluster_file_load(service->ledger, settings->cluster, err);
     }
     service->holders = settings->holders;
+    service->dra_unlisted = DRA_KINDS;
     service->kube = kube_client_create(settings->kubeconfig, MAX_API_CALLS, err);
     return service->kube ? 0 : -1;
 }
@@ -55,7 +57,7 @@ static int run(struct service *service, const struct settings *settings, struct 
     if (!listeners)
         return -1;
     runner_start(service->runner);
-    void *(*const jobs[])(void *) = {lead, sync_nodes, sync_pods, sync_budgets};
+    void *(*const jobs[])(void *) = {lead, sync_nodes, sync_pods, sync_budgets, sync_slices, sync_claims};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 0;
     for (size_t i = 0; i < count; i++)

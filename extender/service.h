@@ -34,6 +34,7 @@ struct service {
     struct holder_settings holders;
     bool shortlist, cdi_annotations;
     atomic_bool nodes_synced, pods_synced, webhook_untrusted, stopping;
+    atomic_int dra_unlisted; /* kinds of object */
 };
 
 /* Holds the lock to the end of the block. */
@@ -47,7 +48,7 @@ struct service {
 
 static inline bool service_ready(const struct service *service)
 {
-    return service->nodes_synced && service->pods_synced;
+    return service->nodes_synced && service->pods_synced && !service->dra_unlisted;
 }
 
 static inline enum pod_origin service_origin(const struct service *service)

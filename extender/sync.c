@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "extender/leader/term.h"
 #include "extender/pod_calls.h"
+#include "extender/webhook/webhook.h"
 #include "ledger/budgets.h"
 
 /* A page comes to at most a few megabytes. */
@@ -121,6 +122,9 @@ static void pod_changed(struct service *service, const json_t *tree)
         log_error("pod cannot be read", "error", err.text);
         return;
     }
+    /* One that was wired by hand still lacks our scheduler. */
+    pod.unwired |= service->webhook && !*pod.node_name && pod.needs && pod.needs->request.container_count &&
+                   pod.needs->scheduler_key != key_of(service->webhook->admission.scheduler_name);
     LOCK(service);
     ledger_pod_seen(service->ledger, &pod);
 }

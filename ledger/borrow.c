@@ -176,7 +176,7 @@ void borrow_recall(struct ledger *ledger, uint32_t index, int64_t now_ms)
         if (!holder->booking.holder_key)
             continue;
         const struct device *device = short_of_seats ? loans_device_of(node, holder->booking.holder_key) : NULL;
-        bool recalled = device && !(device->loan == LOAN_OPEN && wanted-- > 0);
+        bool recalled = device && !loans_guards(node, device) && !(device->loan == LOAN_OPEN && wanted-- > 0);
         for (struct entry *entry = pods; recalled && entry; entry = entry->next)
             recalled = !shares(node, entry, device) || pod_is_leaving(entry, now_ms);
         changed |= recalled != holder->booking.recalled;
@@ -260,7 +260,7 @@ static void time_report(struct look *look, struct in_loan *state, bool reported)
 static bool is_spare(struct look *look, struct entry *holder, const struct device *device)
 {
     /* Were it let go, the next holder might get the same card again in place of the lost one. */
-    bool needed = look->recoverable;
+    bool needed = look->recoverable || (device && loans_guards(look->node, device));
     if (!needed && device && device->state != DEVICE_CLOSED && !holder->booking.recalled)
         needed = look->wanted-- > 0;
     if (needed) {
@@ -478,6 +478,14 @@ static void note_holder_ended(const struct event *event)
     lender_of(event->ledger, event->node)->refused |= !in_loan(holder)->reported && !holder->booking.closing;
 }
 
+static void doubt_holder(const struct event *event)
+{
+    if (!event->entry->booking.holder_key)
+        return;
+    event->entry->booking.seated_key = 0;
+    node_recount(event->ledger, event->entry->node);
+}
+
 static void note_change(const struct event *event)
 {
     make_due(event->ledger, event->node);
@@ -492,5 +500,6 @@ const struct feature borrowing_feature = {sizeof(struct loans), .on = {[POD_NEWS
                                                                        [POD_BOOKED] = note_holder_came,
                                                                        [POD_UNBOOKED] = note_binding_failed,
                                                                        [POD_LEAVING] = note_holder_ended,
+                                                                       [POD_MISSED] = doubt_holder,
                                                                        [NODE_CHANGED] = note_change,
                                                                        [PODS_LISTED] = sweep_again}};

@@ -205,6 +205,22 @@ uint32_t node_add(struct ledger *ledger, const char *name)
     return node;
 }
 
+void node_set(struct ledger *ledger, uint32_t node, struct inventory *inventory)
+{
+    const struct inventory *old = ledger->cluster.nodes[node].inventory;
+    if (old && inventory && inventory_equal(old, inventory)) {
+        inventory_destroy(inventory);
+        return;
+    }
+    ledger->foreign_count += (inventory && inventory->foreign) - (old && old->foreign);
+    if (!old || !inventory || old->traits_key != inventory->traits_key)
+        tell(NODE_REPLACED, (struct event){ledger, .node = node});
+    node_set_inventory(&ledger->cluster.nodes[node], inventory, &ledger->cluster.catalog);
+    node_recount(ledger, node);
+    node_gained(ledger, node);
+    tell(NODE_DESCRIBED, (struct event){ledger, .node = node});
+}
+
 void node_rebook(const struct ledger *ledger, uint32_t node, struct node *onto,
                  bool (*stays)(struct entry *entry, void *context), void *context)
 {

@@ -72,10 +72,11 @@ enum event_kind {
     POD_PLACED,   /* it is bound or gone, so whatever served to place it can go */
     POD_LEAVING,  /* it is about to be removed, and is still booked */
     PODS_LISTED,
-    NODE_REPLACED, /* it has come or gone, or its traits have changed */
-    NODE_CHANGED,  /* in any way */
-    NODE_GAINED,   /* it may have more room */
-    TIME_PASSED,   /* up to now_ms */
+    NODE_REPLACED,  /* it has come or gone, or its traits have changed */
+    NODE_DESCRIBED, /* its inventory is another */
+    NODE_CHANGED,   /* in any way */
+    NODE_GAINED,    /* it may have more room */
+    TIME_PASSED,    /* up to now_ms */
     LEDGER_ENDING,
     EVENT_KINDS,
 };
@@ -157,6 +158,8 @@ uint64_t entry_place(const struct entry *entry);
 
 /* Finds the node, or adds it with no inventory. */
 uint32_t node_add(struct ledger *ledger, const char *name);
+/* Takes over the inventory, which is NULL for a node that is gone. */
+void node_set(struct ledger *ledger, uint32_t node, struct inventory *inventory);
 /* Clears `onto`, and books on it the node's pods for which `stays` is true; with no `stays`, all of them. */
 void node_rebook(const struct ledger *ledger, uint32_t node, struct node *onto,
                  bool (*stays)(struct entry *entry, void *context), void *context);

@@ -62,7 +62,7 @@ static struct verdict commonest(const struct verdict *verdicts, size_t count)
     struct verdict winner = {0};
     for (size_t i = 0; i < count; i++) {
         uint8_t refusal = verdicts[i].refusal;
-        bool other_kind = refusal == REFUSAL_NOT_MANAGED || refusal == REFUSAL_NOT_OFFERED;
+        bool other_kind = refusal_is_of_kind(refusal);
         size_t weight = ++votes[refusal] + count * (refusal_is_about_room(refusal) + !other_kind);
         if (weight > most || (weight == most && refusal < winner.refusal)) {
             most = weight;

@@ -15,8 +15,11 @@ enum feature_slot {
     PLANNING,
     BINDING,
     OVERUSE,
+    DRA,
+    FAULTS,
+    UNWIRED,
 };
 
 extern const struct feature holds_feature, unlisted_feature, offers_feature, waking_feature, budgets_feature,
     departures_feature, borrowing_feature, reservations_feature, preemptors_feature, planning_feature, binding_feature,
-    overuse_feature;
+    overuse_feature, dra_feature, faults_feature, unwired_feature;

@@ -2,14 +2,26 @@
 
 #include <stdlib.h>
 
+#include "ledger/dra.h"
 #include "ledger/features.h"
 #include "ledger/news.h"
 
 static const struct feature *const features[] = {
-    [HOLDS] = &holds_feature,         [UNLISTED] = &unlisted_feature,         [OFFERS] = &offers_feature,
-    [WAKING] = &waking_feature,       [BUDGETS] = &budgets_feature,           [DEPARTURES] = &departures_feature,
-    [BORROWING] = &borrowing_feature, [RESERVATIONS] = &reservations_feature, [PREEMPTORS] = &preemptors_feature,
-    [PLANNING] = &planning_feature,   [BINDING] = &binding_feature,           [OVERUSE] = &overuse_feature,
+    [HOLDS] = &holds_feature,
+    [UNLISTED] = &unlisted_feature,
+    [OFFERS] = &offers_feature,
+    [WAKING] = &waking_feature,
+    [BUDGETS] = &budgets_feature,
+    [DEPARTURES] = &departures_feature,
+    [BORROWING] = &borrowing_feature,
+    [RESERVATIONS] = &reservations_feature,
+    [PREEMPTORS] = &preemptors_feature,
+    [PLANNING] = &planning_feature,
+    [BINDING] = &binding_feature,
+    [OVERUSE] = &overuse_feature,
+    [DRA] = &dra_feature,
+    [FAULTS] = &faults_feature,
+    [UNWIRED] = &unwired_feature,
 };
 _Static_assert(ARRAY_LEN(features) <= MAX_FEATURES, "each feature needs a slot in the core");
 
@@ -54,25 +66,15 @@ void ledger_expire(struct ledger *ledger, int64_t now_ms)
 
 static void set_inventory(struct ledger *ledger, uint32_t node, struct inventory *inventory)
 {
-    const struct inventory *old = ledger->cluster.nodes[node].inventory;
-    ledger->foreign_count += (inventory && inventory->foreign) - (old && old->foreign);
-    if (!old || !inventory || old->traits_key != inventory->traits_key)
-        tell(NODE_REPLACED, (struct event){ledger, .node = node});
-    node_set_inventory(&ledger->cluster.nodes[node], inventory, &ledger->cluster.catalog);
-    node_recount(ledger, node);
-    node_gained(ledger, node);
+    node_set(ledger, node, dra_overlay(ledger, node, inventory));
     nodes_sweep(ledger);
 }
 
 void ledger_node_seen(struct ledger *ledger, const char *name, struct inventory *inventory)
 {
     uint32_t node = node_add(ledger, name);
-    const struct inventory *known = ledger->cluster.nodes[node].inventory;
     ledger->nodes[node].list_number = ledger->node_lists;
-    if (known && inventory_equal(known, inventory))
-        inventory_destroy(inventory);
-    else
-        set_inventory(ledger, node, inventory);
+    set_inventory(ledger, node, inventory);
 }
 
 void ledger_node_gone(struct ledger *ledger, const char *name)

@@ -55,12 +55,14 @@ void entry_listed(struct ledger *ledger, struct entry *entry)
     tell(POD_LISTED, (struct event){ledger, .entry = entry});
 }
 
-/* Its devices are fixed for life, whatever is later done to its record. CPU and memory can be resized. */
-static void follow_resize(struct ledger *ledger, struct entry *entry, const struct booking *seen)
+/* Its devices are fixed for life, whatever is later done to its record. It can be resized, or told to end. */
+static void follow_changes(struct ledger *ledger, struct entry *entry, const struct booking *seen)
 {
     struct booking *ours = &entry->booking;
-    if (seen->unreadable || (ours->cpu_milli == seen->cpu_milli && ours->memory_bytes == seen->memory_bytes))
+    if (seen->unreadable || (ours->cpu_milli == seen->cpu_milli && ours->memory_bytes == seen->memory_bytes &&
+                             ours->seated_key == seen->seated_key))
         return;
+    ours->seated_key = seen->seated_key;
     ours->cpu_milli = seen->cpu_milli;
     ours->memory_bytes = seen->memory_bytes;
     node_recount(ledger, entry->node);
@@ -71,7 +73,7 @@ void entry_seen_bound(struct ledger *ledger, struct entry *entry, struct pod *po
 {
     struct booking *ours = &entry->booking, *seen = &pod->booking;
     if (entry->seen_bound && !ours->unreadable) {
-        follow_resize(ledger, entry, seen);
+        follow_changes(ledger, entry, seen);
         return;
     }
     bool as_booked = state_is_committed(entry->state) && ours->unreadable == seen->unreadable &&

@@ -3,18 +3,21 @@
 #include <stdlib.h>
 
 #include "ledger/core.h"
+#include "ledger/dra.h"
 #include "ledger/waking.h"
 
-static struct pod_view view_of(const struct entry *entry)
+static struct pod_view view_of(const struct ledger *ledger, const struct entry *entry)
 {
     struct verdict refusal = refusal_noted(entry).verdict;
+    struct booking booking = booking_copy(&entry->booking);
+    dra_show_booking(ledger, entry, &booking);
     return (struct pod_view){.uid = copy_text(entry->uid),
                              .namespace = copy_text(entry->namespace),
                              .name = copy_text(entry->name),
                              .key = entry->key,
                              .state = entry->state,
                              .node = entry->node,
-                             .booking = booking_copy(&entry->booking),
+                             .booking = booking,
                              .problem = copy_text(entry->problem),
                              .has_needs = entry->needs,
                              .asked = entry->ranked || refusal.refusal,
@@ -24,7 +27,7 @@ static struct pod_view view_of(const struct entry *entry)
 struct pod_view ledger_view_pod(const struct ledger *ledger, const char *uid)
 {
     const struct entry *entry = entry_find(ledger, uid);
-    return entry ? view_of(entry) : (struct pod_view){.node = NO_NODE};
+    return entry ? view_of(ledger, entry) : (struct pod_view){.node = NO_NODE};
 }
 
 void pod_view_free(struct pod_view *view)
@@ -39,9 +42,16 @@ void pod_view_free(struct pod_view *view)
 struct pod_views ledger_view_node_pods(const struct ledger *ledger, uint32_t node)
 {
     struct pod_views views = {0};
-    for (const struct entry *entry = ledger->nodes[node].pods; entry; entry = entry->next)
-        if (entry->booking.item_count || entry->booking.unreadable)
-            *APPEND(views.each, views.count) = view_of(entry);
+    for (const struct entry *entry = ledger->nodes[node].pods; entry; entry = entry->next) {
+        if (!entry->booking.item_count && !entry->booking.unreadable &&
+            ledger->cluster.nodes[node].own_closed != REFUSAL_DRA)
+            continue;
+        struct pod_view view = view_of(ledger, entry);
+        if (view.booking.item_count || view.booking.unreadable)
+            *APPEND(views.each, views.count) = view;
+        else
+            pod_view_free(&view);
+    }
     return views;
 }
 
@@ -55,7 +65,7 @@ struct pod_views ledger_view_pending(const struct ledger *ledger, const char *na
     struct pod_views views = {0};
     for (const struct entry *entry = ledger->waiting; entry && views.count < most; entry = entry->next)
         if (awaits_gpu(entry) && (!namespace || strcmp(entry->namespace, namespace) == 0))
-            *APPEND(views.each, views.count) = view_of(entry);
+            *APPEND(views.each, views.count) = view_of(ledger, entry);
     return views;
 }
 

@@ -98,5 +98,11 @@ json_t *explain_devices(const struct node *node, const struct booking *booking, 
         const struct booking_item *item = &booking->items[i];
         json_array_append_new(devices, item->seats ? describe_seats(node, item, pod_key) : describe_share(node, item));
     }
+    for (size_t i = 0; i < booking->extra_count; i++) {
+        int at = node_extra(node, booking->extras[i].key);
+        json_array_append_new(devices, explain_text("%lld of %s", (long long)booking->extras[i].amount,
+                                                    at < 0 ? "an nvidia.com resource that the node does not offer"
+                                                           : node->inventory->extra_names[at]));
+    }
     return devices;
 }

@@ -16,6 +16,7 @@ struct explanation explanation_of(const struct ledger *ledger, const char *uid, 
     }
     return explanation;
 }
+#include "scoring/model/dra.h"
 
 static bool shares_a_device(const struct booking *a, const struct booking *b)
 {
@@ -35,9 +36,11 @@ static json_t *why_there(const struct pod_view *pod, const struct pod_views *nei
         return json_string("room is kept for it there, while other pods leave");
     if (pod->state == POD_HELD)
         return json_string("that node ranks best, and room is held there until kube-scheduler binds the pod");
-    if (!pod->booking.item_count)
+    if (!booking_has_device(&pod->booking))
         return json_string("it asks for no GPU");
-    if (pod->booking.items[0].seats)
+    if (pod->booking.item_count && pod->booking.items[0].key == key_of(DRA_DRIVER))
+        return json_string("its scheduler allocated that device through DRA");
+    if (!pod->booking.item_count || pod->booking.items[0].seats)
         return json_string("the node's device plugin offers what it asks for, and had room when it was scheduled");
     int sharers = 0;
     for (size_t i = 0; i < neighbours->count; i++)

@@ -38,6 +38,8 @@ static json_t *show_stay(const struct occupancy *occupancy, const struct stay *s
 
 static const char *card_mode(const struct occupancy *occupancy, const struct card *card, const struct unit *unit)
 {
+    if (occupancy->node->own_closed == REFUSAL_DRA)
+        return "dra";
     if (card->mig || !unit)
         return card->mig ? "mig" : "whole";
     if (unit->pool == POOL_OWN || usage_is_lent(&occupancy->usage[unit - occupancy->inventory->units]))
@@ -110,9 +112,17 @@ static json_t *show_resources(const struct occupancy *occupancy)
     json_t *resources = json_array();
     for (size_t i = 0; i < occupancy->node->pool_count; i++) {
         const struct pool *pool = &occupancy->node->pools[i];
+        int32_t used = pool->used;
+        for (size_t unit = 0; pool->closed == REFUSAL_DRA && unit < occupancy->inventory->unit_count; unit++)
+            used += occupancy->usage[unit].seats > 0;
         json_array_append_new(
             resources, json_pack("{s:s, s:i, s:i, s:i}", "name", occupancy->inventory->pools[i].resource, "allocatable",
-                                 pool->allocatable, "used", pool->used, "free", pool_free(occupancy->node, pool)));
+                                 pool->allocatable, "used", used, "free", pool_free(occupancy->node, pool)));
+    }
+    for (size_t i = 0; i < occupancy->node->extra_count; i++) {
+        json_int_t all = occupancy->inventory->extras[i].amount, left = occupancy->node->free_extras[i];
+        json_array_append_new(resources, json_pack("{s:s, s:I, s:I, s:I}", "name", occupancy->inventory->extra_names[i],
+                                                   "allocatable", all, "used", all - left, "free", left));
     }
     return resources;
 }
@@ -150,6 +160,8 @@ static json_t *show_warnings(const struct occupancy *occupancy, const struct pod
     const char *conflict = NULL;
     if (!node->inventory)
         conflict = "pods are bound to this node, but there is no such Node object";
+    else if (node->own_closed == REFUSAL_DRA && node->has_own_pods)
+        conflict = "the DRA driver can give away cards that gpupack's pods hold: turn it off, or delete those pods";
     else if (node->lends && node->has_own_pods)
         conflict = "a borrowed card has lost its holder, so the node takes no GPU pods until it is borrowed again";
     else if (!node->lends && !node->own_closed && node->has_plugin_pods)

@@ -1,34 +1,23 @@
 #include "api/admission/admission.h"
 
+#include "api/admission/environment.h"
 #include "api/admission/patch.h"
+#include "api/pod/holder.h"
 #include "base/base64.h"
 #include "base/json/tree.h"
 
 #define REVIEW_VERSION "admission.k8s.io/v1"
 
-static bool creates_pod(const json_t *request)
+static void add_refusal(int code, const char *reason, const char *message, struct buffer *out)
 {
-    return tree_is(request, "operation", "CREATE") && strcmp(tree_text(request, "kind", "kind"), "Pod") == 0;
+    buffer_printf(out, "\"allowed\":false,\"status\":{\"code\":%d,\"reason\":\"%s\",\"message\":", code, reason);
+    buffer_add_quoted(out, message);
+    buffer_add_text(out, "}");
 }
 
-static void add_verdict(const json_t *request, const struct admission_settings *settings, enum admission_mode mode,
-                        struct buffer *out)
+static void add_consent(json_t *before, json_t *after, struct buffer *out)
 {
-    json_t *before = tree_get(request, "object");
-    json_auto_t *after = json_deep_copy(before);
-    struct error refusal;
-    bool refused = mode != LEAVE_ALONE && creates_pod(request) &&
-                   admission_mutate(after, tree_text(request, "namespace"), settings, &refusal) < 0;
-    if (refused && mode == MUTATE_OR_REFUSE) {
-        buffer_add_text(out, "\"allowed\":false,\"status\":{\"code\":400,\"reason\":\"BadRequest\",\"message\":");
-        buffer_add_quoted(out, refusal.text);
-        buffer_add_text(out, "}");
-        return;
-    }
     buffer_add_text(out, "\"allowed\":true");
-    bool routed = !refused && strcmp(tree_text(after, "spec", "schedulerName"), settings->scheduler_name) == 0;
-    if (!routed && mode != MUTATE_OR_REFUSE)
-        return;
     json_auto_t *patch = patch_between(before, after);
     if (!json_array_size(patch))
         return;
@@ -39,7 +28,48 @@ static void add_verdict(const json_t *request, const struct admission_settings *
     tree_write(encoded, out);
 }
 
-int admission_answer(struct span body, const struct admission_settings *settings, enum admission_mode mode,
+static void judge_new_pod(const json_t *request, const struct admission_settings *settings,
+                          struct admission_context context, struct buffer *out)
+{
+    json_t *before = tree_get(request, "object");
+    json_auto_t *after = json_deep_copy(before);
+    struct error refusal;
+    bool handed_back = admission_hand_back(after, settings, context);
+    if (context.mode == LEAVE_ALONE || (handed_back && context.mode != MUTATE_OR_REFUSE)) {
+        add_consent(before, after, out);
+        return;
+    }
+    bool refused = admission_mutate(after, tree_text(request, "namespace"), settings, context, &refusal) < 0;
+    bool routed = !refused && tree_is(tree_get(after, "spec"), "schedulerName", settings->scheduler_name);
+    if (refused && context.mode == MUTATE_OR_REFUSE)
+        add_refusal(400, "BadRequest", refusal.text, out);
+    else
+        add_consent(before, routed || context.mode == MUTATE_OR_REFUSE ? after : before, out);
+}
+
+static void add_verdict(const json_t *request, const struct admission_settings *settings,
+                        struct admission_context context, struct buffer *out)
+{
+    json_t *object = tree_get(request, "object");
+    bool is_pod = tree_is(tree_get(request, "kind"), "kind", "Pod");
+    if (tree_is(request, "subResource", "eviction") && tree_is(request, "namespace", settings->own_namespace) &&
+        holder_has_name(tree_text(request, "name"))) {
+        /* As a disruption budget answers, so that a drain tries again. */
+        add_refusal(429, "TooManyRequests",
+                    "this pod keeps a GPU for the pods that share it, and gpupack deletes it after the last of them",
+                    out);
+    } else if (is_pod && tree_is(request, "subResource", "ephemeralcontainers")) {
+        json_auto_t *after = json_deep_copy(object);
+        environment_hide_from_debuggers(after, tree_get(request, "oldObject"));
+        add_consent(object, after, out);
+    } else if (is_pod && tree_is(request, "operation", "CREATE")) {
+        judge_new_pod(request, settings, context, out);
+    } else {
+        add_consent(object, object, out);
+    }
+}
+
+int admission_answer(struct span body, const struct admission_settings *settings, struct admission_context context,
                      struct buffer *out, struct error *err)
 {
     json_error_t why;
@@ -53,7 +83,7 @@ int admission_answer(struct span body, const struct admission_settings *settings
     buffer_add_text(out, "{\"apiVersion\":\"" REVIEW_VERSION "\",\"kind\":\"AdmissionReview\",\"response\":{\"uid\":");
     buffer_add_quoted(out, tree_text(request, "uid"));
     buffer_add_text(out, ",");
-    add_verdict(request, settings, mode, out);
+    add_verdict(request, settings, context, out);
     buffer_add_text(out, "}}");
     return 0;
 }

@@ -4,13 +4,6 @@
 #include "base/buffer.h"
 #include "base/json/scan.h"
 
-/* The last two are for a GPU pod that did not ask for gpupack, which is never refused. */
-enum admission_mode {
-    MUTATE_OR_REFUSE,
-    ROUTE_OR_LEAVE, /* it is changed only if that sends it to gpupack */
-    LEAVE_ALONE,
-};
-
 /* A refused pod is an answer like any other. Fails, adding nothing, only if the body is no AdmissionReview. */
-int admission_answer(struct span body, const struct admission_settings *settings, enum admission_mode mode,
+int admission_answer(struct span body, const struct admission_settings *settings, struct admission_context context,
                      struct buffer *out, struct error *err);

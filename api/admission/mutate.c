@@ -1,21 +1,12 @@
 #include "api/admission/mutate.h"
 
+#include "api/admission/environment.h"
 #include "api/kube/quantity.h"
 #include "api/kube/selectors.h"
 #include "api/pod/keys.h"
 #include "api/pod/record.h"
 #include "api/pod/resources.h"
 #include "base/json/tree.h"
-
-#define FIELD_OPENING "metadata.annotations['"
-
-static const struct {
-    const char *name, *annotation;
-} variables[] = {
-    {VISIBLE_DEVICES_VARIABLE, ANNOTATION_DEVICES},
-    {"GPUPACK_MEMORY_MIB", ANNOTATION_MEMORY_MIB},
-    {"GPUPACK_MEMORY_FRACTION", ANNOTATION_MEMORY_FRACTION},
-};
 
 static void strip_internal(json_t *map)
 {
@@ -50,6 +41,12 @@ static int read_new_pod(const json_t *pod, struct pod *out, struct error *err)
     return out->needs ? 0 : error_set(err, "%s", out->problem.text);
 }
 
+static bool names_another_scheduler(const json_t *spec, const char *ours)
+{
+    const char *scheduler = tree_text(spec, "schedulerName");
+    return *scheduler && strcmp(scheduler, DEFAULT_SCHEDULER) != 0 && strcmp(scheduler, ours) != 0;
+}
+
 /* Fails if the pod has chosen some other way to a node. */
 static int check_route(const json_t *spec, const char *ours, struct error *err)
 {
@@ -57,7 +54,7 @@ static int check_route(const json_t *spec, const char *ours, struct error *err)
     if (*tree_text(spec, "nodeName"))
         return error_set(err, "spec.nodeName skips the scheduler, so the pod would get no card: remove it, and choose "
                               "the node with a nodeSelector on kubernetes.io/hostname");
-    if (*scheduler && strcmp(scheduler, "default-scheduler") != 0 && strcmp(scheduler, ours) != 0)
+    if (names_another_scheduler(spec, ours))
         return error_set(err,
                          "spec.schedulerName: \"%.63s\" cannot place " GPUPACK_PREFIX
                          " resources: remove it, or set it to \"%s\"",
@@ -89,63 +86,92 @@ static void write_out_compute(json_t *container, const struct container_request 
     }
 }
 
-/* Whether to drop a container's own variable: either it is among the first `set_count` of ours, which are being set, or
- * we wrote it into the pod that this one is a copy of. */
-static bool is_superseded(const json_t *variable, size_t set_count)
+/* Whether a device plugin or DRA may answer it with a GPU. The container's own variable would override theirs. */
+static bool may_be_gpu(const char *resource)
 {
-    const char *source = after_prefix(tree_text(variable, "valueFrom", "fieldRef", "fieldPath"), FIELD_OPENING);
-    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
-        if (tree_is(variable, "name", variables[i].name))
-            return i < set_count || (source && after_prefix(source, variables[i].annotation));
-    return false;
+    return !after_prefix(resource, GPUPACK_PREFIX) &&
+           (after_prefix(resource, NVIDIA_PREFIX) || strcasestr(resource, "gpu") || is_foreign_resource(resource) ||
+            is_device_class_resource(resource));
 }
 
-/* Takes over `env`. Ours go first, so that the container's own variables can refer to them as $(NAME). */
-static void prepend_environment(json_t *container, json_t *env)
+static bool may_get_gpu(const json_t *container)
 {
-    size_t set_count = json_array_size(env);
-    json_t *earlier = tree_get(container, "env");
-    tree_each_item (variable, earlier)
-        if (!is_superseded(variable, set_count))
-            json_array_append(env, variable);
-    if (json_array_size(env) || json_array_size(earlier))
-        json_object_set(container, "env", env);
-    json_decref(env);
+    return json_array_size(tree_get(container, "resources", "claims")) ||
+           container_find_resource(container, may_be_gpu);
 }
 
-/* With the apiVersion that the API server would fill in, so that a second call finds nothing to change. */
-static json_t *share_variables(const char *container)
-{
-    json_t *env = json_array();
-    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
-        json_array_append_new(env, json_pack("{s:s, s:{s:{s:s, s:s+++}}}", "name", variables[i].name, "valueFrom",
-                                             "fieldRef", "apiVersion", "v1", "fieldPath", FIELD_OPENING,
-                                             variables[i].annotation, container, "']"));
-    return env;
-}
-
-static void wire_containers(json_t *pod, const struct needs *needs)
+static void wire_containers(json_t *pod, const struct needs *needs, bool hides_gpus)
 {
     const struct request *request = &needs->request;
     enum phase phase;
     json_t *container;
     for (size_t i = 0, next = 0; (container = pod_container(pod, i, &phase)); i++) {
         if (next < request->container_count && tree_is(container, "name", needs->container_names[next])) {
-            prepend_environment(container, share_variables(needs->container_names[next]));
+            environment_wire(container);
             write_out_compute(container, &request->containers[next++]);
-        } else if (request->container_count) {
-            /* CUDA images say `all`, for which NVIDIA's runtime would give every card. */
-            prepend_environment(container,
-                                json_pack("[{s:s, s:s}]", "name", VISIBLE_DEVICES_VARIABLE, "value", "void"));
+        } else if (request->container_count || (hides_gpus && !may_get_gpu(container))) {
+            environment_hide(container);
         } else {
-            prepend_environment(container, json_array());
+            environment_unwire(container);
         }
     }
 }
 
-int admission_mutate(json_t *pod, const char *namespace, const struct admission_settings *settings, struct error *err)
+static json_t *object_at(json_t *parent, const char *key)
 {
-    if (tree_get(pod, "metadata", "labels", LABEL_HOLDER) && strcmp(namespace, settings->own_namespace) == 0)
+    if (!json_is_object(json_object_get(parent, key)))
+        json_object_set_new(parent, key, json_object());
+    return json_object_get(parent, key);
+}
+
+/* Before it upgrades a driver, the GPU Operator evicts the pods that it takes for GPU pods. It goes by the names of
+ * resources alone, and overlooks init containers. */
+static void mark_as_gpu_pod(json_t *spec, const struct needs *needs)
+{
+    json_t *containers = tree_get(spec, "containers");
+    json_t *last_asking = tree_find(containers, "name", needs->container_names[needs->request.container_count - 1]);
+    json_t *resources = object_at(last_asking ?: json_array_get(containers, 0), "resources");
+    json_object_set_new(object_at(resources, "limits"), RESOURCE_MARK, json_string("0"));
+}
+
+static bool is_own_resource(const char *name)
+{
+    return after_prefix(name, GPUPACK_PREFIX);
+}
+
+static bool has_own_annotation(const json_t *pod)
+{
+    tree_each_member (key, value, tree_get(pod, "metadata", "annotations"))
+        if (after_prefix(key, GPUPACK_PREFIX) && strcmp(key, ANNOTATION_ALLOCATION) != 0)
+            return true;
+    return false;
+}
+
+/* Two schedulers that allocate ResourceClaims can give a device twice. Only gpupack honours its annotations. */
+static bool belongs_to_default_scheduler(const json_t *pod, struct admission_context context)
+{
+    return !pod_find_resource(pod, is_own_resource) &&
+           (pod_has_claims(pod) ||
+            (context.dra_serves_plain_pods && !has_own_annotation(pod) && pod_find_resource(pod, is_seat_resource)));
+}
+
+bool admission_hand_back(json_t *pod, const struct admission_settings *settings, struct admission_context context)
+{
+    if (!belongs_to_default_scheduler(pod, context))
+        return false;
+    json_t *spec = tree_get(pod, "spec");
+    if (tree_is(spec, "schedulerName", settings->scheduler_name)) {
+        strip_own_writing(pod, settings);
+        json_object_set_new(spec, "schedulerName", json_string(DEFAULT_SCHEDULER));
+    }
+    return true;
+}
+
+int admission_mutate(json_t *pod, const char *namespace, const struct admission_settings *settings,
+                     struct admission_context context, struct error *err)
+{
+    bool is_own = strcmp(namespace, settings->own_namespace) == 0;
+    if (is_own && tree_get(pod, "metadata", "labels", LABEL_HOLDER))
         return 0;
     strip_own_writing(pod, settings);
     AUTO_POD read = {0};
@@ -153,12 +179,16 @@ int admission_mutate(json_t *pod, const char *namespace, const struct admission_
         return -1;
     const struct request *request = &read.needs->request;
     json_t *spec = tree_get(pod, "spec");
-    wire_containers(pod, read.needs);
+    /* The agent asks for no GPU and needs them all. Another scheduler may hand out GPUs by that same variable. */
+    wire_containers(pod, read.needs,
+                    context.mode == MUTATE_OR_REFUSE && !is_own &&
+                        !names_another_scheduler(spec, settings->scheduler_name));
     if (!request_wants_gpu(request) || check_route(spec, settings->scheduler_name, err) < 0)
         return request->container_count ? -1 : 0; /* a plugin device needs nothing from us */
-    /* Two schedulers that allocate ResourceClaims can give a device twice, so such pods keep their scheduler. */
-    if (!request->container_count && json_array_size(tree_get(spec, "resourceClaims")))
+    if (belongs_to_default_scheduler(pod, context))
         return 0;
+    if (request->container_count)
+        mark_as_gpu_pod(spec, read.needs);
     json_object_set_new(spec, "schedulerName", json_string(settings->scheduler_name));
     for (char *keys = strdupa(settings->tolerations); keys && *keys;)
         toleration_add(spec, strsep(&keys, ","));

@@ -12,5 +12,20 @@ struct admission_settings {
     bool cdi_annotations;
 };
 
+/* The last two are for a GPU pod that did not ask for gpupack, which is never refused. */
+enum admission_mode {
+    MUTATE_OR_REFUSE,
+    ROUTE_OR_LEAVE, /* it is changed only if that sends it to gpupack */
+    LEAVE_ALONE,
+};
+
+struct admission_context {
+    enum admission_mode mode;
+    bool dra_serves_plain_pods;
+};
+
+/* Whether only the default scheduler may place the pod. If so, and it names gpupack's, this changes that. */
+bool admission_hand_back(json_t *pod, const struct admission_settings *settings, struct admission_context context);
 /* Edits the pod in place; a second call changes nothing more. A refusal gives the fix, and may leave it half edited. */
-int admission_mutate(json_t *pod, const char *namespace, const struct admission_settings *settings, struct error *err);
+int admission_mutate(json_t *pod, const char *namespace, const struct admission_settings *settings,
+                     struct admission_context context, struct error *err);

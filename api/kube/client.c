@@ -63,6 +63,11 @@ void kube_client_destroy(struct kube_client *client)
     curl_global_cleanup();
 }
 
+bool kube_client_sleep(const struct kube_client *client, int64_t wait_ms)
+{
+    return stop_sleep(&client->server.stop, wait_ms);
+}
+
 const struct kube_server *kube_client_server(const struct kube_client *client)
 {
     return &client->server;

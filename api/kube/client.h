@@ -11,6 +11,8 @@ struct kube_client;
 struct kube_client *kube_client_create(const char *kubeconfig_path, int max_calls, struct error *err);
 /* Makes running and later calls, waits and watches end promptly. */
 void kube_client_stop(struct kube_client *client);
+/* False, at once, when the client is stopped. */
+bool kube_client_sleep(const struct kube_client *client, int64_t wait_ms);
 void kube_client_destroy(struct kube_client *client); /* accepts NULL */
 /* The namespace of the kubeconfig's context, or NULL. */
 const char *kube_client_namespace(const struct kube_client *client);

@@ -29,6 +29,7 @@ struct watch {
     struct buffer line;
     int64_t backoff_ms;
     unsigned seed;
+    bool absent;
 };
 
 static void replace(json_t **held, json_t *value)
@@ -72,6 +73,7 @@ static int get(struct watch *watch, struct kube_exchange *exchange, struct error
     int code = kube_exchange(watch->connection, exchange, err);
     if (kube_status_ok(code))
         return 0;
+    watch->absent = code == 404 && watch->watcher->ends_if_absent;
     json_auto_t *status = json_loadb(exchange->reply.data, exchange->reply.length, 0, NULL);
     return may_resume(code, status) ? -1 : lose_place(watch);
 }
@@ -221,7 +223,7 @@ static int run(struct kube_client *client, const struct kube_watcher *watcher, b
     struct watch watch = {watcher, &server->stop, kube_connection_create(server), .backoff_ms = FIRST_BACKOFF_MS,
                           .seed = clock_ns()};
     int result = 0;
-    while (list_only ? result == 0 && !watch.version : !watch.stop->raised)
+    while (list_only ? result == 0 && !watch.version : !watch.stop->raised && !watch.absent)
         result = step(&watch);
     lose_place(&watch);
     kube_connection_destroy(watch.connection);

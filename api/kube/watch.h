@@ -17,6 +17,7 @@ struct kube_watcher {
     void (*deleted)(void *context, struct span object);
     /* If set, a non-blocking eventfd. A write to it ends whatever is under way, and a new list begins after it. */
     const int *relist_fd;
+    bool ends_if_absent; /* the watch ends once the API server says that it has no such path */
 };
 
 /* Lists, watches, and recovers from every fault, logging each, until the client is stopped. */

@@ -35,6 +35,12 @@ bool gke_labels_apply(const struct node_reading *reading)
     return tree_get(labels, ACCELERATOR) && !tree_get(labels, NVIDIA_PREFIX "gpu.product");
 }
 
+bool gke_serves_gpus(const struct node_reading *reading)
+{
+    const char *off = tree_scalar_text(tree_get(reading->labels, "gke-no-default-nvidia-gpu-device-plugin"));
+    return tree_get(reading->labels, ACCELERATOR) && !(off && strcmp(off, "true") == 0);
+}
+
 static void read_partition(struct node_reading *reading, struct label_facts *facts)
 {
     char profile[PROFILE_SIZE];

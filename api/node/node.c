@@ -9,7 +9,7 @@
 
 #define MANAGED_LABEL GPUPACK_PREFIX "managed"
 #define REPLICAS_LABEL GPUPACK_PREFIX "allow-multiple-replicas"
-#define HAMI_ANNOTATION "hami.io/node-nvidia-register"
+#define FRACTIONS_LABEL GPUPACK_PREFIX "fractions"
 #define UPGRADE_STATE_LABEL NVIDIA_PREFIX "gpu-driver-upgrade-state"
 #define MIG_STATE_LABEL NVIDIA_PREFIX "mig.config.state"
 
@@ -23,10 +23,11 @@ static bool is_ready(const json_t *node)
     return !ready || json_is_true(tree_get(ready, "status")) || tree_is(ready, "status", "True");
 }
 
+static const char *const booleans[] = {"false", "true", NULL};
+
 static bool label_is_true(struct node_reading *reading, const char *key)
 {
-    static const char *const booleans[] = {"true", "false", NULL};
-    return label_choice(reading, key, booleans) == 0;
+    return label_choice(reading, key, booleans) == true;
 }
 
 static void warn_of_unknown_keys(struct inventory *inventory, json_t *map, const char *what, const char *const *known)
@@ -42,20 +43,25 @@ static void warn_of_unknown_keys(struct inventory *inventory, json_t *map, const
     }
 }
 
-static void read_hardware(struct node_reading *reading, const json_t *annotation)
+static void read_hardware(struct node_reading *reading, const json_t *annotations)
 {
+    const json_t *annotation = tree_get(annotations, INVENTORY_ANNOTATION);
     struct error err;
     if (gke_labels_apply(reading))
         gke_labels_read(reading);
     else
         nvidia_labels_read(reading);
+    cloud_labels_read(reading);
+    hami_annotation_read(reading, annotations);
     if (annotation && annotation_read(reading, annotation, &err) < 0)
         inventory_warn(reading->inventory, "Annotation " INVENTORY_ANNOTATION " is ignored until it is corrected: %s.",
                        err.text);
     pools_settle_sharing(reading);
+    stale_pools_drop(reading);
     if (!reading->annotated && !reading->over_limit)
         labelled_cards_add(reading);
     pools_fill(reading);
+    isolation_judge(reading);
 }
 
 static enum refusal take_own_cards(const struct node_reading *reading, bool has_annotation)
@@ -76,6 +82,34 @@ static enum refusal take_own_cards(const struct node_reading *reading, bool has_
     for (size_t i = 0; i < inventory->unit_count; i++)
         inventory->units[i].pool = POOL_OWN;
     return REFUSAL_NONE;
+}
+
+/* Why the container of a fraction would start there with no GPU and no error; or NULL. */
+static const char *fraction_obstacle(const struct node_reading *reading, const json_t *node)
+{
+    if (gke_serves_gpus(reading))
+        return "under GKE's own device plugin nothing reads " VISIBLE_DEVICES_VARIABLE;
+    if (after_prefix(tree_text(node, "status", "nodeInfo", "osImage"), "Bottlerocket"))
+        return "Bottlerocket ignores " VISIBLE_DEVICES_VARIABLE " by default";
+    return NULL;
+}
+
+static void close_to_fractions(struct node_reading *reading, const json_t *node)
+{
+    struct inventory *inventory = reading->inventory;
+    int allowed = label_choice(reading, FRACTIONS_LABEL, booleans);
+    const char *obstacle = allowed < 0 ? fraction_obstacle(reading, node) : NULL;
+    bool open = inventory->own_closed == REFUSAL_NONE || inventory->own_closed == REFUSAL_NOT_MANAGED;
+    if (!open || !inventory->card_count || (allowed && !obstacle))
+        return;
+    inventory->own_closed = REFUSAL_NO_FRACTIONS;
+    if (!obstacle)
+        inventory_warn(inventory, "The node takes no fractions, since it is labelled " FRACTIONS_LABEL "=false.");
+    else if (reading->annotated)
+        inventory_warn(inventory,
+                       "The node takes no fractions: %s, so their containers would get no GPU. If its runtime has been "
+                       "set up to obey that variable, label it " FRACTIONS_LABEL "=true.",
+                       obstacle);
 }
 
 static const char *label_paused_for(json_t *labels, const char *pause)
@@ -138,7 +172,7 @@ static uint64_t traits_key(const json_t *node)
 
 struct inventory *node_decode(const json_t *node)
 {
-    static const char *const our_labels[] = {MANAGED_LABEL, REPLICAS_LABEL, NULL};
+    static const char *const our_labels[] = {MANAGED_LABEL, REPLICAS_LABEL, FRACTIONS_LABEL, NULL};
     static const char *const our_annotations[] = {INVENTORY_ANNOTATION, CLEAR_FAULTS_ANNOTATION, NULL};
     struct inventory *inventory = NEW(struct inventory);
     struct node_reading reading = {.inventory = inventory, .labels = tree_get(node, "metadata", "labels")};
@@ -155,12 +189,14 @@ struct inventory *node_decode(const json_t *node)
     reading.several_replicas = label_is_true(&reading, REPLICAS_LABEL);
 
     resources_read(&reading, tree_get(node, "status"));
-    read_hardware(&reading, annotation);
+    foreign_resources_read(&reading, tree_get(node, "status"));
+    read_hardware(&reading, annotations);
     inventory->own_closed =
         label_is_true(&reading, MANAGED_LABEL) ? take_own_cards(&reading, annotation != NULL) : REFUSAL_NOT_MANAGED;
     if (reading.annotated && tree_get(annotations, REPORT_ANNOTATION))
         report_read(tree_get(annotations, REPORT_ANNOTATION), inventory);
-    inventory->foreign = reading.plugin_present && (tree_get(annotations, HAMI_ANNOTATION) || reading.over_limit);
+    close_to_fractions(&reading, node);
+    foreign_close(&reading);
     close_during_changes(inventory, reading.labels);
 
     free(reading.advertised);

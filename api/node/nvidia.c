@@ -1,4 +1,6 @@
 /* api/node/nvidia.c: the labels of NVIDIA's GPU Feature Discovery. */
+#include <stdio.h>
+
 #include "api/node/label.h"
 
 #define MIG_MARK "-MIG-"
@@ -59,6 +61,18 @@ static bool read_product(struct node_reading *reading, struct label_facts *facts
     return unshared_length > 0;
 }
 
+/* The product is left out when it would be too long for a label, and then only these show the single strategy. */
+static void read_unnamed_profile(struct node_reading *reading, struct label_facts *facts)
+{
+    int64_t slices = label_number(reading, NVIDIA_PREFIX "gpu.slices.gi", MIG_POSITIONS);
+    const char *layout = after_prefix(tree_text(reading->labels, NVIDIA_PREFIX "mig.config"), "all-");
+    if (slices <= 0 || (layout && mig_name_parse(layout, &facts->profile) && facts->profile.instance_slices == slices))
+        return;
+    char name[PROFILE_SIZE];
+    snprintf(name, sizeof name, "%dg.%dgb", (int)slices, MAX(howmany(facts->memory_mib, 1024), 1));
+    reading->mig_invalid = !mig_name_parse(name, &facts->profile);
+}
+
 static int32_t read_memory_mib(struct node_reading *reading, const struct label_facts *facts)
 {
     int64_t memory = label_number(reading, key_for(facts, "memory").text, max_memory_bytes);
@@ -97,6 +111,8 @@ static void read_facts(struct node_reading *reading, struct label_facts *facts)
     facts->count = MAX(count, 0);
     facts->memory_mib = read_memory_mib(reading, facts);
     read_sharing(reading, facts, marked_shared);
+    if (facts == &reading->facts[WHOLE_GPU_FACTS] && !facts->profile.text[0] && !facts->model[0])
+        read_unnamed_profile(reading, facts);
 }
 
 /* Labels outlive the slices that they describe, so these count only where there is no plugin to ask. */

@@ -1,6 +1,10 @@
 /* api/node/pools.c: matches what the device plugin offers to the cards and slices that are known. */
 #include "api/node/hardware.h"
 
+enum {
+    MOST_CARDS_IN_A_MACHINE = 20
+};
+
 static bool is_on_bad_card(const struct inventory *inventory, const struct unit *unit)
 {
     return inventory->cards[unit->card].health == HEALTH_BAD;
@@ -32,10 +36,23 @@ static void recognise_single_strategy(struct node_reading *reading)
         mig_name_parse(inventory->units[0].profile, &gpu->profile);
 }
 
-static void guess_replicas(struct node_reading *reading, struct pool_spec *pool, struct advertised *advertised)
+static int known_devices(const struct node_reading *reading, const struct label_facts *facts)
+{
+    return reading->annotated ? count_units(reading->inventory, facts->profile.text) : facts->count;
+}
+
+/* A smaller surplus may be cards of another model. */
+static bool must_be_replicas(const struct node_reading *reading, const struct advertised *advertised)
 {
     const struct label_facts *facts = &reading->facts[advertised->facts_at];
-    int known = reading->annotated ? count_units(reading->inventory, facts->profile.text) : facts->count;
+    int known = known_devices(reading, facts);
+    return known && !facts->profile.text[0] && advertised->capacity > MAX(known, MOST_CARDS_IN_A_MACHINE) &&
+           advertised->capacity % known == 0;
+}
+
+static void guess_replicas(struct node_reading *reading, struct pool_spec *pool, struct advertised *advertised)
+{
+    int known = known_devices(reading, &reading->facts[advertised->facts_at]);
     advertised->devices = MIN(MAX(known, 1), advertised->capacity);
     pool->replicas = MAX(howmany(advertised->capacity, advertised->devices), 2);
     inventory_warn(reading->inventory, "%s is taken to be shared, but no label says how many ways; assuming %d.",
@@ -59,7 +76,8 @@ void pools_settle_sharing(struct node_reading *reading)
         struct advertised *advertised = &reading->advertised[i];
         struct pool_spec *pool = &reading->inventory->pools[i];
         const struct label_facts *facts = &reading->facts[advertised->facts_at];
-        pool->sharing = advertised->renamed && facts->sharing == SHARING_NONE ? SHARING_TIME_SLICING : facts->sharing;
+        bool looks_shared = advertised->renamed || must_be_replicas(reading, advertised);
+        pool->sharing = looks_shared && facts->sharing == SHARING_NONE ? SHARING_TIME_SLICING : facts->sharing;
         pool->replicas = MAX(facts->replicas, 1);
         advertised->devices = howmany(advertised->capacity, pool->replicas);
         if (pool->sharing != SHARING_NONE && pool->replicas == 1)
@@ -121,7 +139,15 @@ static void judge_health(struct node_reading *reading, size_t position, int bad_
     struct pool_spec *pool = &inventory->pools[position];
     const struct advertised *advertised = &reading->advertised[position];
     int lost = advertised->capacity - pool->allocatable;
-    if (lost < bad_units * pool->replicas && bad_units > 0 && pool->allocatable > 0) {
+    bool offers_bad = lost < bad_units * pool->replicas && bad_units > 0 && pool->allocatable > 0;
+    if (offers_bad && pool->replicas == 1) {
+        pool->bad_seats = bad_units;
+        inventory_warn(
+            inventory,
+            "%s takes no pods while an unhealthy card is free: the device plugin still offers a card that has failed. "
+            "Repair or remove the card, and restart the plugin.",
+            pool->resource);
+    } else if (offers_bad) {
         pool->closed = pool->closed ? pool->closed : REFUSAL_UNHEALTHY;
         inventory_warn(inventory,
                        "%s takes no pods: the device plugin still offers a card that " INVENTORY_ANNOTATION
@@ -147,6 +173,7 @@ static void fill_pool(struct node_reading *reading, size_t pool)
     if (good + bad < devices) {
         warn_of_mismatch(reading, pool, good + bad, "The model and memory of the rest are unknown.");
         add_unknown_units(reading, pool, devices - good - bad);
+        reading->advertised[pool].has_unknown_devices = true;
     }
     judge_health(reading, pool, bad);
 }

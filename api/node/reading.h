@@ -24,8 +24,9 @@ struct label_facts {
 struct advertised {
     size_t facts_at; /* in node_reading.facts */
     int32_t capacity;
-    int32_t devices; /* capacity over replicas */
-    bool renamed;    /* ends in .shared */
+    int32_t devices;          /* capacity over replicas */
+    bool renamed;             /* ends in .shared */
+    bool has_unknown_devices; /* more than the labels or the inventory describe */
 };
 
 struct node_reading {
@@ -42,6 +43,9 @@ struct node_reading {
     bool mig_invalid; /* MIG is on, and the labels do not say how the cards are divided */
     bool annotated;   /* cards and units come from the annotation */
     bool over_limit;
+    const char *foreign_sign;     /* the key that shows another scheduler's plugin; or NULL */
+    const char *renamed_resource; /* or NULL */
+    bool pools_are_foreign;       /* that plugin serves the nvidia.com resources */
 };
 
 /* resources.c: CPU and memory; and for each GPU resource a pool, what is advertised of it, and empty facts. */
@@ -49,11 +53,17 @@ void resources_read(struct node_reading *reading, const json_t *status);
 /* The position of the facts for a resource name of `length` bytes. If it is new, reading->facts grows and may move. */
 size_t facts_for(struct node_reading *reading, const char *resource, size_t length);
 
-/* gke.c and nvidia.c fill in the facts. */
+/* foreign.c: notes the GPU resources that are no pool. */
+void foreign_resources_read(struct node_reading *reading, const json_t *status);
+
+/* gke.c or nvidia.c fill in the facts, and then cloud.c and foreign.c what those lack. */
 bool gke_labels_apply(const struct node_reading *reading);
 void gke_labels_read(struct node_reading *reading);
 void nvidia_labels_read(struct node_reading *reading);
-int32_t gke_memory_mib(const char *accelerator); /* a card's, estimated; 0 if unknown */
+void cloud_labels_read(struct node_reading *reading);
+void hami_annotation_read(struct node_reading *reading, const json_t *annotations);
+bool gke_serves_gpus(const struct node_reading *reading); /* with its own plugin */
+int32_t gke_memory_mib(const char *accelerator);          /* a card's, estimated; 0 if unknown */
 bool gke_allows_several_replicas(const struct label_facts *facts, const struct advertised *advertised);
 
 /* annotation.c: adds cards and POOL_NONE units, or fails and adds none. */
@@ -62,8 +72,17 @@ int annotation_read(struct node_reading *reading, const json_t *annotation, stru
 /* pools.c: settles each pool's replicas, and how many devices are behind it. */
 void pools_settle_sharing(struct node_reading *reading);
 
+/* stale.c: removes the pools that the labels rule out. */
+void stale_pools_drop(struct node_reading *reading);
+
 /* labelled.c: adds the cards and POOL_NONE units that the facts describe. */
 void labelled_cards_add(struct node_reading *reading);
 
 /* pools.c: gives every pool its units, adding unknown ones as needed, and closes those with bad devices. */
 void pools_fill(struct node_reading *reading);
+
+/* isolation.c: sets the isolation of the node and of each pool. */
+void isolation_judge(struct node_reading *reading);
+
+/* foreign.c: closes what another plugin serves. */
+void foreign_close(struct node_reading *reading);

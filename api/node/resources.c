@@ -1,4 +1,6 @@
 /* api/node/resources.c: a Node's capacity and allocatable. */
+#include <stdio.h>
+
 #include "api/kube/quantity.h"
 #include "api/node/label.h"
 
@@ -87,6 +89,7 @@ static void read_gpu_resource(struct node_reading *reading, const json_t *status
 static void read_extras(struct inventory *inventory, const json_t *status)
 {
     json_t *amounts = tree_get(status, "allocatable") ?: tree_get(status, "capacity");
+    size_t name_count = 0;
     tree_each_member (name, value, amounts) {
         int64_t amount = after_prefix(name, NVIDIA_PREFIX) && !is_seat_resource(name)
                              ? read_host_amount(inventory, status, name, QUANTITY_WHOLE)
@@ -98,8 +101,10 @@ static void read_extras(struct inventory *inventory, const json_t *status)
                            quotable(name), MAX_POOLS);
             return;
         }
-        if (amount > 0)
-            *APPEND(inventory->extras, inventory->extra_count) = (struct extra){key_of(name), amount};
+        if (amount <= 0)
+            continue;
+        snprintf(*APPEND(inventory->extra_names, name_count), RESOURCE_SIZE, "%s", quotable(name));
+        *APPEND(inventory->extras, inventory->extra_count) = (struct extra){key_of(name), amount};
     }
 }
 

@@ -42,9 +42,14 @@ json_t *holder_encode(const struct holder_settings *settings, const char *node, 
     return json_pack("{s:s, s:s, s:o, s:o}", "apiVersion", "v1", "kind", "Pod", "metadata", metadata, "spec", spec);
 }
 
+bool holder_has_name(const char *name)
+{
+    return after_prefix(name, NAME_PREFIX);
+}
+
 bool holder_recognise(const json_t *pod)
 {
     const json_t *owner = json_array_get(tree_get(pod, "metadata", "ownerReferences"), 0);
-    return tree_get(pod, "metadata", "labels", LABEL_HOLDER) &&
-           after_prefix(tree_text(pod, "metadata", "name"), NAME_PREFIX) && tree_is(owner, "kind", "Node");
+    return tree_get(pod, "metadata", "labels", LABEL_HOLDER) && holder_has_name(tree_text(pod, "metadata", "name")) &&
+           tree_is(owner, "kind", "Node");
 }

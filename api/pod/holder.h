@@ -15,5 +15,6 @@ struct holder_settings {
 json_t *holder_encode(const struct holder_settings *settings, const char *node, const char *node_uid, uint64_t serial,
                       bool sized);
 
+bool holder_has_name(const char *name);
 /* Whether the pod has a holder's label, name and owner. */
 bool holder_recognise(const json_t *pod);

@@ -29,6 +29,10 @@
 #define ANNOTATION_CLOSING INTERNAL_PREFIX "closing"
 #define LABEL_HOLDER INTERNAL_PREFIX "holder"
 
+/* Asked for with the amount 0. The GPU Operator evicts the pods that name a resource with this start. */
+#define RESOURCE_MARK NVIDIA_PREFIX "gpu.gpupack"
+
+#define DEFAULT_SCHEDULER "default-scheduler"
 #define VISIBLE_DEVICES_VARIABLE "NVIDIA_VISIBLE_DEVICES"
 
 /* Whether it is a device plugin's resource for cards or slices. The other nvidia.com resources are only counted. */
@@ -36,4 +40,29 @@ static inline bool is_seat_resource(const char *name)
 {
     const char *rest = after_prefix(name, NVIDIA_PREFIX);
     return rest && (strcmp(rest, "gpu") == 0 || strcmp(rest, "gpu.shared") == 0 || after_prefix(rest, "mig-"));
+}
+
+/* Whether it is a name that some plugins give to GPUs or parts of them, such as nvidia.com/gpu-20gb. */
+static inline bool is_renamed_gpu_resource(const char *name)
+{
+    const char *rest = after_prefix(name, NVIDIA_PREFIX "gpu");
+    return (rest && (*rest == '-' || *rest == '.' || *rest == '_') && !is_seat_resource(name)) ||
+           after_prefix(name, NVIDIA_PREFIX "vgpu");
+}
+
+/* Whether it stands for NVIDIA cards, and only another scheduler can place it. */
+static inline bool is_foreign_resource(const char *name)
+{
+    static const char *const starts[] = {"volcano.sh/vgpu-", "volcano.sh/gpu-", "aliyun.com/gpu-", "koordinator.sh/gpu",
+                                         "tencent.com/vcuda-"};
+    for (size_t i = 0; i < ARRAY_LEN(starts); i++)
+        if (after_prefix(name, starts[i]))
+            return true;
+    return false;
+}
+
+/* Whether it asks for devices of a DRA class with no claim written out. */
+static inline bool is_device_class_resource(const char *name)
+{
+    return after_prefix(name, "deviceclass.resource.kubernetes.io/");
 }

@@ -124,7 +124,8 @@ static int check_wiring(const json_t *pod, const struct needs *needs, struct err
             continue;
         if (!reads_its_devices(container))
             return error_set(err,
-                             "container \"%s\" would not get its GPU: set its variable " VISIBLE_DEVICES_VARIABLE
+                             "container \"%s\" would not get its GPU: create the pod again while the webhook runs, or "
+                             "set its variable " VISIBLE_DEVICES_VARIABLE
                              " from the field metadata.annotations['" ANNOTATION_DEVICES "%s']",
                              name, name);
         wanted++;
@@ -132,14 +133,16 @@ static int check_wiring(const json_t *pod, const struct needs *needs, struct err
     return 0;
 }
 
-static int read_needs(const json_t *pod, enum pod_origin origin, struct needs *needs, struct error *err)
+static int read_needs(const json_t *pod, enum pod_origin origin, struct needs *needs, struct pod *out)
 {
+    struct error *err = &out->problem;
     if (pod_resources_read(pod, needs, err) < 0 || read_annotations(pod, needs, err) < 0)
         return -1;
     if (needs->request.container_count && needs->request.seat_request_count)
         return error_set(err, "a pod cannot ask for both gpupack.io and nvidia.com resources; keep one kind");
     scheduling_read_needs(pod, needs);
-    return origin == POD_FROM_CLUSTER ? check_wiring(pod, needs, err) : 0;
+    out->unwired = origin == POD_FROM_CLUSTER && check_wiring(pod, needs, err) < 0;
+    return out->unwired ? -1 : 0;
 }
 
 /* A bound pod counts by its resources and its record alone: its other annotations only teach the policy. */
@@ -202,9 +205,10 @@ int pod_decode(const json_t *tree, enum pod_origin origin, struct pod *out, stru
     out->made_as_holder = holder_recognise(tree);
     if (*out->node_name || out->made_as_holder)
         out->booking = read_booking(tree, needs, &out->problem);
-    if (*out->node_name ? !out->booking.unreadable
-                        : !out->made_as_holder && read_needs(tree, origin, needs, &out->problem) == 0)
+    if (*out->node_name ? !out->booking.unreadable : !out->made_as_holder && read_needs(tree, origin, needs, out) == 0)
         out->needs = needs;
+    if (*out->node_name && needs->request.seat_request_count && !out->terminating)
+        out->booking.seated_key = pod_name_key(out->namespace, out->name);
     if (tree_get(metadata, "labels", LABEL_HOLDER) && out->booking.item_count) {
         out->booking.holder_key = pod_name_key(out->namespace, out->name);
         out->booking.closing = out->terminating || tree_get(metadata, "annotations", ANNOTATION_CLOSING);

@@ -54,6 +54,7 @@ struct pod {
     int32_t priority;
     int64_t grace_ms; /* that a terminating pod has been given */
     bool finished, terminating;
+    bool unwired;              /* it waits for a share, and lacks what the webhook adds */
     bool made_as_holder;       /* it has more marks of one than the label */
     bool gated, unschedulable; /* either way kube-scheduler does not have it in its active queue */
     enum nomination nomination;

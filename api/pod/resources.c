@@ -30,6 +30,35 @@ json_t *pod_container(const json_t *pod, size_t position, enum phase *phase)
     return container;
 }
 
+const char *container_find_resource(const json_t *container, bool (*matches)(const char *name))
+{
+    static const char *const lists[] = {"limits", "requests"};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        json_t *amounts = tree_get(container, "resources", lists[i]);
+        tree_each_member (name, value, amounts) {
+            int64_t amount;
+            if (matches(name) && (quantity_read(value, QUANTITY_MILLI, &amount, &(struct error){0}) < 0 || amount))
+                return name;
+        }
+    }
+    return NULL;
+}
+
+const char *pod_find_resource(const json_t *pod, bool (*matches)(const char *name))
+{
+    enum phase phase;
+    const json_t *container;
+    const char *found = NULL;
+    for (size_t i = 0; !found && (container = pod_container(pod, i, &phase)); i++)
+        found = container_find_resource(container, matches);
+    return found;
+}
+
+bool pod_has_claims(const json_t *pod)
+{
+    return json_array_size(tree_get(pod, "spec", "resourceClaims")) || pod_find_resource(pod, is_device_class_resource);
+}
+
 int gpu_memory_read(const json_t *value, int64_t *mib, struct error *err)
 {
     int64_t bytes;

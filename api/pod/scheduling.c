@@ -105,9 +105,11 @@ static uint64_t likeness(const json_t *pod, const struct needs *needs)
 void scheduling_read_needs(const json_t *pod, struct needs *needs)
 {
     needs->has_preferences = has_preferences(tree_get(pod, "spec"));
-    needs->request.tolerates = read_tolerances(tree_get(pod, "spec"));
+    const char *scheduler = tree_text(pod, "spec", "schedulerName");
+    bool elsewhere = *scheduler && strcmp(scheduler, DEFAULT_SCHEDULER) != 0 && pod_has_claims(pod);
+    needs->request.flags = read_tolerances(tree_get(pod, "spec")) | (elsewhere ? CLAIMS_ELSEWHERE : 0);
     needs->may_preempt = strcmp(tree_text(pod, "spec", "preemptionPolicy"), "Never") != 0;
-    needs->scheduler_key = key_of(tree_text(pod, "spec", "schedulerName"));
+    needs->scheduler_key = key_of(scheduler);
     needs->minds_other_pods = minds_other_pods(pod);
     read_company(pod, needs);
     needs->likeness = likeness(pod, needs);

@@ -93,6 +93,10 @@ static const char *find_mistyped(const json_t *amounts, const json_t *nodes)
 /* A pod with a mistyped resource would seem to need no GPU, and so to fit. An invalid pod is reported when placed. */
 static int check_resource_names(const json_t *pod, const json_t *nodes, struct error *err)
 {
+    const char *foreign = pod_find_resource(pod, is_foreign_resource);
+    if (foreign)
+        return error_set(err, "%.100s: only another scheduler can place this GPU resource, so gpupack cannot judge it",
+                         foreign);
     bool is_valid = wants_gpu(pod) >= 0;
     const json_t *container;
     enum phase phase;

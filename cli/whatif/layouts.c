@@ -42,7 +42,7 @@ static bool is_idle(const struct node *node, size_t card, bool own)
 
 static int pool_for(struct inventory *inventory, const struct mig_profile *profile)
 {
-    struct pool_spec spec = {.replicas = 1, .several_replicas = true};
+    struct pool_spec spec = {.replicas = 1, .isolation = inventory->most_isolation, .several_replicas = true};
     snprintf(spec.resource, sizeof spec.resource, "nvidia.com/mig-%s", profile->name.text);
     for (size_t i = 0; i < inventory->pool_count; i++)
         if (strcmp(inventory->pools[i].resource, spec.resource) == 0)
@@ -69,15 +69,9 @@ static void add_slices(struct inventory *inventory, size_t card, const struct mi
 
 static struct inventory *recut_inventory(const struct inventory *old, const struct recut *recut)
 {
-    struct inventory *inventory = NEW(struct inventory);
-    inventory->cpu_milli = old->cpu_milli;
-    inventory->memory_bytes = old->memory_bytes;
-    inventory->cordoned = old->cordoned;
-    inventory->own_closed = old->own_closed;
+    struct inventory *inventory = inventory_copy_host(old);
     for (size_t i = 0; i < old->pool_count; i++)
         *APPEND(inventory->pools, inventory->pool_count) = old->pools[i];
-    for (size_t i = 0; i < old->extra_count; i++)
-        *APPEND(inventory->extras, inventory->extra_count) = old->extras[i];
     int pool = old->pool_count ? pool_for(inventory, &recut->profile) : POOL_OWN;
     for (size_t card = 0; card < old->card_count; card++) {
         *APPEND(inventory->cards, inventory->card_count) = old->cards[card];

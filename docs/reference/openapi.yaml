@@ -156,7 +156,7 @@ components:
         healthy: {type: [boolean, "null"]}
         reason: *maybe-text
         borrowed: {type: boolean}
-        mode: {enum: [whole, fractional, time-slicing, mps, mig]}
+        mode: {enum: [whole, fractional, time-slicing, mps, mig, dra]}
         estimated: {type: boolean}
         freeMemoryMiB: *maybe-count
         freeCompute: *count

@@ -13,6 +13,7 @@
 #include "extender/binding.h"
 #include "extender/controllers/controllers.h"
 #include "extender/controllers/eviction.h"
+#include "extender/events.h"
 #include "extender/leader/leader.h"
 
 static int call_on_holders(struct service *service, const char *method, const char *query, const json_t *body,

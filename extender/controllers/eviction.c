@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/json/tree.h"
 #include "base/log.h"
+#include "extender/events.h"
 #include "ledger/departures.h"
 
 enum {

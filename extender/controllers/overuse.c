@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "extender/controllers/controllers.h"
-#include "extender/pod_calls.h"
+#include "extender/events.h"
 
 enum step overuse_step(struct service *service)
 {

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "extender/controllers/controllers.h"
 #include "extender/controllers/eviction.h"
+#include "extender/events.h"
 #include "extender/leader/leader.h"
 #include "ledger/reservations.h"
 

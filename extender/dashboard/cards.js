@@ -18,7 +18,7 @@ function describeBooking(pod) {
 
 /** @param {Card} card */
 function describeMode(card) {
-  const mode = { mig: "MIG", mps: "MPS" }[card.mode] ?? card.mode;
+  const mode = { mig: "MIG", mps: "MPS", dra: "DRA" }[card.mode] ?? card.mode;
   return `${card.estimated || card.slices.some((slice) => slice.estimated) ? "~" : ""}${mode}`;
 }
 

@@ -6,10 +6,8 @@
 #include "base/json/tree.h"
 #include "base/log.h"
 #include "extender/controllers/controllers.h"
+#include "extender/dra.h"
 #include "extender/webhook/webhook.h"
-
-#define DRA_GROUP "/apis/resource.k8s.io"
-#define DRA_DRIVER "gpu.nvidia.com"
 
 enum {
     LOOK_EVERY_MS = 5000,
@@ -20,6 +18,7 @@ enum obstacle {
     NO_OBSTACLE,
     DRA_UNKNOWN,
     DRA_FOUND,
+    DRA_SERVES_PLAIN_PODS,
     FOREIGN_NODE,
 };
 
@@ -30,51 +29,39 @@ static int fetch(struct kube_client *kube, const char *path, json_t **object, st
     return kube_status_ok(status) || status == MHD_HTTP_NOT_FOUND ? 0 : error_wrap(err, "%s", path);
 }
 
-static bool is_nvidia_class(const json_t *class)
+static enum obstacle judge_classes(const json_t *classes)
 {
-    return strcmp(tree_text(class, "metadata", "name"), DRA_DRIVER) == 0 ||
-           after_prefix(tree_text(class, "spec", "extendedResourceName"), NVIDIA_PREFIX);
+    enum obstacle found = NO_OBSTACLE;
+    tree_each_item (class, tree_get(classes, "items")) {
+        /* The API server keeps this field only where the feature is on. */
+        if (after_prefix(tree_text(class, "spec", "extendedResourceName"), NVIDIA_PREFIX))
+            return DRA_SERVES_PLAIN_PODS;
+        if (tree_is(tree_get(class, "metadata"), "name", DRA_DRIVER))
+            found = DRA_FOUND;
+    }
+    return found;
 }
 
-static bool is_nvidia_slice(const json_t *slice)
-{
-    return strcmp(tree_text(slice, "spec", "driver"), DRA_DRIVER) == 0;
-}
-
-/* Version 0 is answered from the API server's cache. Slices come last, since a driver has one on every node. */
-static const struct {
-    const char *path;
-    bool (*shows_driver)(const json_t *item);
-} dra_lists[] = {
-    {"/deviceclasses?resourceVersion=0", is_nvidia_class},
-    {"/resourceslices?resourceVersion=0&limit=1&fieldSelector=spec.driver%3D" DRA_DRIVER, is_nvidia_slice},
-};
-
-/* Sets err along with DRA_UNKNOWN. The group's version differs between releases of Kubernetes. */
+/* Sets err along with DRA_UNKNOWN. Version 0 is answered from the API server's cache. */
 static enum obstacle look_for_dra(struct kube_client *kube, struct error *err)
 {
-    json_auto_t *group = NULL;
-    if (fetch(kube, DRA_GROUP, &group, err) < 0)
+    AUTO_BUFFER path = {0};
+    json_auto_t *classes = NULL;
+    if (dra_api_find(kube, &path, err) < 0)
         return DRA_UNKNOWN;
-    for (size_t i = 0; group && i < ARRAY_LEN(dra_lists); i++) {
-        AUTO_BUFFER path = {0};
-        buffer_add_url_part(&path, DRA_GROUP "/", tree_text(group, "preferredVersion", "version"));
-        buffer_add_text(&path, dra_lists[i].path);
-        json_auto_t *list = NULL;
-        if (fetch(kube, path.data, &list, err) < 0)
-            return DRA_UNKNOWN;
-        tree_each_item (item, tree_get(list, "items"))
-            if (dra_lists[i].shows_driver(item))
-                return DRA_FOUND;
-    }
-    return NO_OBSTACLE;
+    if (!path.length)
+        return NO_OBSTACLE;
+    buffer_add_text(&path, "/deviceclasses?resourceVersion=0");
+    return fetch(kube, path.data, &classes, err) < 0 ? DRA_UNKNOWN : judge_classes(classes);
 }
 
 static enum obstacle look_at_nodes(struct service *service)
 {
-    if (!service->nodes_synced)
+    if (!service->nodes_synced || service->dra_unlisted)
         return STARTING;
     LOCK(service);
+    if (dra_has_nodes(service->ledger))
+        return DRA_FOUND;
     return ledger_has_foreign_gpus(service->ledger) ? FOREIGN_NODE : NO_OBSTACLE;
 }
 
@@ -85,6 +72,7 @@ bool routing_takes_plain_pods(struct webhook *webhook)
         [NO_OBSTACLE] = "gpupack can place pods on every GPU",
         [DRA_UNKNOWN] = "gpupack cannot tell whether NVIDIA's DRA driver is installed",
         [DRA_FOUND] = "the cluster has NVIDIA's DRA driver",
+        [DRA_SERVES_PLAIN_PODS] = "the cluster has NVIDIA's DRA driver, which serves plain GPU pods",
         [FOREIGN_NODE] = "a node has HAMi's plugin, or GPUs that gpupack cannot model",
     };
     enum obstacle obstacle = webhook->routing.dra;
@@ -94,6 +82,11 @@ bool routing_takes_plain_pods(struct webhook *webhook)
         log_info("routing of plain GPU pods", "scheduler", obstacle == NO_OBSTACLE ? "gpupack" : "default", "reason",
                  reasons[obstacle]);
     return obstacle == NO_OBSTACLE;
+}
+
+bool routing_dra_serves_plain_pods(const struct webhook *webhook)
+{
+    return webhook->routing.dra == DRA_SERVES_PLAIN_PODS;
 }
 
 enum step routing_step(struct service *service)

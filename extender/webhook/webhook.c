@@ -5,10 +5,12 @@
 #include <stdlib.h>
 
 #include "api/admission/admission.h"
+#include "base/clock.h"
 #include "base/log.h"
 
-/* A path of its own, so that a replica too old to know it answers 404, and the pod is left alone. */
+/* Paths of their own, so that a replica too old to know one answers 404, and the entry's failure policy applies. */
 #define PLAIN_PATH "/mutate-plain"
+#define GUARD_PATH "/guard" /* for evictions of holders */
 
 #define DNS_LABEL "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 #define DNS_NAME DNS_LABEL "(\\." DNS_LABEL ")*"
@@ -55,11 +57,12 @@ int webhook_check(const struct webhook_settings *settings, struct error *err)
     return 0;
 }
 
-static enum admission_mode mode_of(struct webhook *webhook, const char *path)
+static struct admission_context context_of(struct webhook *webhook, const char *path)
 {
-    if (strcmp(path, PLAIN_PATH) != 0)
-        return MUTATE_OR_REFUSE;
-    return routing_takes_plain_pods(webhook) ? ROUTE_OR_LEAVE : LEAVE_ALONE;
+    struct admission_context context = {MUTATE_OR_REFUSE, routing_dra_serves_plain_pods(webhook)};
+    if (strcmp(path, PLAIN_PATH) == 0)
+        context.mode = routing_takes_plain_pods(webhook) ? ROUTE_OR_LEAVE : LEAVE_ALONE;
+    return context;
 }
 
 static void route_webhook(void *context, const struct http_request *request, struct http_reply *reply)
@@ -69,12 +72,13 @@ static void route_webhook(void *context, const struct http_request *request, str
     if (strcmp(request->path, "/healthz") == 0) {
         reply->content_type = "text/plain";
         buffer_add_text(&reply->body, "ok\n");
-    } else if (strcmp(request->path, "/mutate") != 0 && strcmp(request->path, PLAIN_PATH) != 0) {
+    } else if (strcmp(request->path, "/mutate") != 0 && strcmp(request->path, PLAIN_PATH) != 0 &&
+               strcmp(request->path, GUARD_PATH) != 0) {
         http_fail(reply, MHD_HTTP_NOT_FOUND, "no such endpoint; the webhook is at /mutate");
     } else if (strcmp(request->method, "POST") != 0) {
         reply->allow = "POST";
         http_fail(reply, MHD_HTTP_METHOD_NOT_ALLOWED, "use POST for this endpoint");
-    } else if (admission_answer(request->body, &webhook->admission, mode_of(webhook, request->path), &reply->body,
+    } else if (admission_answer(request->body, &webhook->admission, context_of(webhook, request->path), &reply->body,
                                 &err) < 0) {
         http_fail(reply, MHD_HTTP_BAD_REQUEST, err.text);
     }
@@ -86,6 +90,7 @@ int webhook_start(const struct webhook_settings *settings, struct service *servi
     size_t slash = strcspn(settings->secret, "/");
     *webhook = (struct webhook){service, settings->admission, settings->configuration, settings->secret + slash + 1,
                                 .certificate.lock = PTHREAD_MUTEX_INITIALIZER};
+    webhook->started_s = clock_wall().tv_sec;
     buffer_add(&webhook->namespace, settings->secret, slash);
     webhook->admission.own_namespace = webhook->namespace.data;
     buffer_add_url_part(&webhook->configuration_path,

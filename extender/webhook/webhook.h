@@ -44,6 +44,7 @@ struct webhook {
     struct http_server *server;
     struct trust trust;
     struct routing routing;
+    time_t started_s;
 };
 
 /* Sets service->webhook, and service->webhook_untrusted until the API server would accept this replica's certificate.
@@ -55,3 +56,5 @@ void webhook_stop(struct webhook *webhook);
 /* True only while gpupack knows that it could place pods on every GPU in the cluster. Makes no API call, but takes the
  * service's lock. */
 bool routing_takes_plain_pods(struct webhook *webhook);
+/* Whether pods that ask for nvidia.com/gpu can get it through DRA, and so only from the default scheduler. */
+bool routing_dra_serves_plain_pods(const struct webhook *webhook);

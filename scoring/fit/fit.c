@@ -265,7 +265,8 @@ static enum refusal pool_refusal(const struct request *request, const struct sea
 {
     const struct pool *pool = node_pool(node, seat_request->resource_key);
     if (!pool)
-        return refusal_is_pause(node->own_closed) ? node->own_closed : REFUSAL_NOT_OFFERED;
+        return refusal_is_pause(node->own_closed) || node->own_closed == REFUSAL_DRA ? node->own_closed
+                                                                                     : REFUSAL_NOT_OFFERED;
     enum refusal refusal =
         node_pool_closed(node, pool) ? node_pool_closed(node, pool) : seat_refusal(request, seat_request, pool);
     if (refusal)
@@ -295,17 +296,28 @@ static __attribute__((noinline)) enum refusal extras_refusal(const struct reques
         if (extra->amount > node->free_extras[at])
             refusal = REFUSAL_EXTRA_FULL;
     }
-    return node->has_unreadable_pod ? REFUSAL_UNREADABLE_POD : refusal;
+    if (node->has_unreadable_pod)
+        return REFUSAL_UNREADABLE_POD;
+    /* Such a resource may be a GPU, of which nothing is known. */
+    if (request_wants_gpu(request))
+        return refusal;
+    if (!model_set_has(&request->models, MODEL_UNKNOWN))
+        return REFUSAL_MODEL;
+    return request->isolation ? REFUSAL_ISOLATION : request->min_memory_mib ? REFUSAL_MIN_MEMORY : refusal;
 }
 
 /* Every check but the host's room and the choice of gpupack's own devices. */
 static inline enum refusal node_refusal(const struct request *request, const struct node *node)
 {
-    if (node->cordoned && !(request->tolerates & TOLERATES_CORDON))
+    if (node->cordoned && !(request->flags & TOLERATES_CORDON))
         return REFUSAL_CORDONED;
     enum refusal worst = request->extras[0].key ? extras_refusal(request, node) : REFUSAL_NONE;
     if (request->container_count)
-        return MAX(worst, node_own_closed(node));
+        return MAX(worst, node_own_closed(node)
+                              ?: request->isolation > node->most_isolation ? REFUSAL_ISOLATION
+                                                                           : REFUSAL_NONE);
+    if (request->flags & CLAIMS_ELSEWHERE && node->own_closed == REFUSAL_DRA)
+        return REFUSAL_DRA;
     for (size_t i = 0; i < request->seat_request_count; i++) {
         enum refusal refusal = pool_refusal(request, &request->seat_requests[i], node);
         worst = MAX(worst, refusal);
@@ -348,12 +360,13 @@ static inline bool can_get_holders(const struct request *request, const struct n
                                    const struct placement *placement)
 {
     int64_t holders = holders_missing_after(placement, node);
+    const struct pool *pool = &node->pools[node->lending_pool];
+    /* Nobody is evicted in the hope of a holder that has lost its seat to another scheduler's pod. */
     if (holders <= 0)
-        return true;
+        return !node->reclaimable || pool->used <= pool->allocatable || !placement_needs_holder(placement, node);
     /* While the node cannot get the holders, refuse any card that has none yet, even if another pod already waits for
      * it. Otherwise such pods would keep each other waiting there. */
-    const struct pool *pool = &node->pools[node->lending_pool];
-    int64_t free_seats = pool->allocatable - pool->used + MAX(node->missing_holders, 0);
+    int64_t free_seats = loans_good_seats(pool) + MAX(node->missing_holders, 0);
     if ((node->lending_paused || holders > free_seats) && placement_needs_holder(placement, node))
         return false;
     /* Holders are pods too. Were there no room for one, the kubelet would turn away either it or the pod. */

@@ -55,7 +55,7 @@ static inline float cost_on(const struct query *query, const struct node *node, 
         query->policy->digest(query->policy, node, &cached->digest);
         cached->tag = tag;
     }
-    bool shunned = node->discouraged && !(query->request->tolerates & TOLERATES_DISCOURAGEMENT);
+    bool shunned = node->discouraged && !(query->request->flags & TOLERATES_DISCOURAGEMENT);
     /* A node that has failed to lend is asked again only after those that have failed less often. */
     int faults = node->lending_faults && placement_needs_holder(&placement, node) ? node->lending_faults : 0;
     return query->policy->node_cost(query, node, &cached->digest, &placement) + SHUNNED_COST * (shunned + faults);

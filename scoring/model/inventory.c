@@ -22,6 +22,26 @@ bool inventory_gives(const struct inventory *inventory, int unit, uint64_t pod_k
     return false;
 }
 
+struct inventory *inventory_copy_host(const struct inventory *inventory)
+{
+    struct inventory *copy = NEW(struct inventory);
+    *copy = (struct inventory){.traits_key = inventory->traits_key,
+                               .pod_slots = inventory->pod_slots,
+                               .extra_count = inventory->extra_count,
+                               .extras = COPY_ARRAY(inventory->extras, inventory->extra_count),
+                               .extra_names = COPY_ARRAY(inventory->extra_names, inventory->extra_count),
+                               .cpu_milli = inventory->cpu_milli,
+                               .memory_bytes = inventory->memory_bytes,
+                               .cordoned = inventory->cordoned,
+                               .foreign = inventory->foreign,
+                               .discouraged = inventory->discouraged,
+                               .ready = inventory->ready,
+                               .most_isolation = inventory->most_isolation,
+                               .own_closed = inventory->own_closed};
+    memcpy(copy->uid, inventory->uid, UUID_SIZE);
+    return copy;
+}
+
 static bool arrays_equal(const void *a, size_t a_count, const void *b, size_t b_count, size_t size)
 {
     return a_count == b_count && (a_count == 0 || memcmp(a, b, a_count * size) == 0);
@@ -36,7 +56,7 @@ bool inventory_same_room(const struct inventory *a, const struct inventory *b)
 {
     return a->traits_key == b->traits_key && a->cpu_milli == b->cpu_milli && a->memory_bytes == b->memory_bytes &&
            a->pod_slots == b->pod_slots && a->ready == b->ready && a->own_closed == b->own_closed &&
-           a->reported == b->reported &&
+           a->reported == b->reported && a->most_isolation == b->most_isolation &&
            arrays_equal(a->extras, a->extra_count, b->extras, b->extra_count, sizeof *a->extras) &&
            arrays_equal(a->cards, a->card_count, b->cards, b->card_count, sizeof *a->cards) &&
            arrays_equal(a->units, a->unit_count, b->units, b->unit_count, sizeof *a->units) &&
@@ -72,6 +92,7 @@ void inventory_destroy(struct inventory *inventory)
     free(inventory->holdings);
     free(inventory->uses);
     free(inventory->extras);
+    free(inventory->extra_names);
     free(inventory->links);
     free(inventory->cards);
     free(inventory->units);

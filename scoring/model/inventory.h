@@ -31,6 +31,12 @@ enum sharing {
     SHARING_MPS,
 };
 
+enum isolation {
+    ISOLATION_SHARED,
+    ISOLATION_LIMITED,
+    ISOLATION_HARDWARE,
+};
+
 /* A physical GPU. An empty string or a zero size means unknown. */
 struct card {
     int32_t index;
@@ -67,6 +73,8 @@ struct pool_spec {
     int32_t allocatable; /* seats: units times replicas, less the unhealthy ones */
     int32_t replicas;    /* seats on each unit; 1 if unshared */
     enum sharing sharing;
+    enum isolation isolation;
+    int32_t bad_seats;     /* on unhealthy cards, if the plugin may still hand out any of them */
     enum refusal closed;   /* why it takes no pods, if it takes none */
     bool several_replicas; /* a container may ask for more than one seat */
     char resource[RESOURCE_SIZE];
@@ -97,17 +105,19 @@ struct inventory {
     int64_t pod_slots;   /* 0 if the node does not say */
     size_t extra_count;
     struct extra *extras; /* allocatable */
-    bool reported;        /* the agent says who holds what */
+    char (*extra_names)[RESOURCE_SIZE];
+    bool reported; /* the agent says who holds what */
     size_t holding_count, use_count;
     struct holding *holdings;
     struct memory_use *uses;
     uint16_t *links;                 /* card by card: how well two are connected, the higher the better; or NULL */
     int64_t cpu_milli, memory_bytes; /* allocatable; -1 if the node does not say */
     bool cordoned;
-    bool foreign;            /* has GPUs that only another scheduler could place */
-    bool discouraged;        /* has a PreferNoSchedule taint */
-    bool ready;              /* false only if the node's Ready condition is there and is not True */
-    enum refusal own_closed; /* why gpupack hands out nothing itself; REFUSAL_NONE if it does */
+    bool foreign;                  /* has GPUs that only another scheduler could place */
+    bool discouraged;              /* has a PreferNoSchedule taint */
+    bool ready;                    /* false only if the node's Ready condition is there and is not True */
+    enum isolation most_isolation; /* that any of its devices gives */
+    enum refusal own_closed;       /* why gpupack hands out nothing itself; REFUSAL_NONE if it does */
     size_t card_count, unit_count, pool_count, warning_count;
     struct card *cards;
     struct unit *units;
@@ -117,6 +127,8 @@ struct inventory {
 
 /* Start from NEW(struct inventory), and add to its arrays with APPEND, which zeroes the padding that is compared. */
 void inventory_warn(struct inventory *inventory, const char *format, ...) PRINTF_LIKE(2);
+/* A copy with no cards, pools, report or warnings. */
+struct inventory *inventory_copy_host(const struct inventory *inventory);
 /* Whether the agent reports that the pod has a seat on the unit. */
 bool inventory_gives(const struct inventory *inventory, int unit, uint64_t pod_key);
 /* Whether the same pods could run on both, whatever the agent reports of those that do. */

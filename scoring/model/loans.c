@@ -39,7 +39,8 @@ static bool unit_is_taken(const struct inventory *inventory, int unit)
 
 void loans_add_holder(struct node *node, const struct booking *holder)
 {
-    struct device *device = loans_device_of(node, holder->holder_key);
+    /* One that the cluster does not show bound may have ended unseen, so it keeps its seat but vouches for no card. */
+    struct device *device = holder->seated_key || holder->closing ? loans_device_of(node, holder->holder_key) : NULL;
     if (device && !device->loan && device->state == DEVICE_WITHHELD)
         device_empty(device);
     if (device)
@@ -60,7 +61,8 @@ struct loan_count loans_count(const struct node *node)
 
 static bool is_reclaimed(const struct node *node, const struct device *device)
 {
-    return device->loan & node->reclaimable && !(device->loan & (LOAN_HOPED | LOAN_SHARED));
+    return device->loan & node->reclaimable && !loans_guards(node, device) &&
+           !(device->loan & (LOAN_HOPED | LOAN_SHARED));
 }
 
 /* Each card of a lending node is one seat of the plugin's pool, which either a plugin pod or a holder can take. This
@@ -85,7 +87,8 @@ void loans_balance(struct node *node)
     node->missing_holders = count.wanted - node->coming_holders - (node->reclaimable & LOAN_OPEN ? 0 : count.idle);
     pool->used = MIN(node->lender_seats + MAX(node->missing_holders, 0) - reclaimed, INT32_MAX);
 
-    int64_t empty_left = node->lending_paused ? 0 : pool_free(node, pool) + MAX(node->coming_holders - count.wanted, 0);
+    int64_t free_seats = node_pool_closed_to_holders(node, pool) ? 0 : MAX(loans_good_seats(pool), 0);
+    int64_t empty_left = node->lending_paused ? 0 : free_seats + MAX(node->coming_holders - count.wanted, 0);
     /* Cards that the plugin has not given out come first, only so that a waiting pod is shown in a likely place. */
     for (int taken = 0; taken <= 1; taken++) {
         for (struct device *device = node->devices; device < node->devices + node->device_count; device++) {

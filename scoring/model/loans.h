@@ -17,6 +17,19 @@ static inline bool loans_is_lost(const struct device *device)
     return (device->loan & (LOAN_SHARED | LOAN_OPEN | LOAN_CLOSING)) == LOAN_SHARED && device->state != DEVICE_CLOSED;
 }
 
+/* Whether the device's holder keeps the plugin from giving out an unhealthy card. It lets go for a drain. */
+static inline bool loans_guards(const struct node *node, const struct device *device)
+{
+    return device->state == DEVICE_CLOSED && device->loan & LOAN_OPEN && !node->cordoned &&
+           node->inventory->pools[node->lending_pool].bad_seats;
+}
+
+/* The free seats that are sure to be on healthy cards. It can be below zero. */
+static inline int64_t loans_good_seats(const struct pool *pool)
+{
+    return (int64_t)pool->allocatable - pool->used - pool->bad_seats;
+}
+
 /* The pool that the node could lend from, or -1. */
 int loans_pool(const struct inventory *inventory);
 

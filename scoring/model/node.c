@@ -4,13 +4,6 @@
 
 #include "scoring/model/loans.h"
 
-static enum isolation pool_isolation(const struct pool_spec *spec)
-{
-    if (spec->replicas <= 1)
-        return ISOLATION_HARDWARE;
-    return spec->sharing == SHARING_MPS ? ISOLATION_LIMITED : ISOLATION_SHARED;
-}
-
 static void add_to_pool(struct pool *pool, const struct pool_spec *spec, const struct unit *unit, uint8_t model)
 {
     int32_t offered_mib = unit->memory_mib / (spec->sharing == SHARING_MPS ? spec->replicas : 1);
@@ -21,7 +14,7 @@ static void add_to_pool(struct pool *pool, const struct pool_spec *spec, const s
         pool->offered_mib = offered_mib;
         pool->compute = unit->compute;
         pool->model = model;
-        pool->isolation = pool_isolation(spec);
+        pool->isolation = spec->isolation;
         pool->closed = spec->closed;
         pool->several_replicas = spec->several_replicas;
     }
@@ -78,6 +71,7 @@ void node_set_inventory(struct node *node, struct inventory *inventory, struct c
     free_room(&old);
     if (inventory) {
         node->own_closed = inventory->own_closed;
+        node->most_isolation = inventory->most_isolation;
         node->cordoned = inventory->cordoned;
         node->discouraged = inventory->discouraged;
         node->linked = inventory->links;
@@ -128,8 +122,10 @@ void node_clear(struct node *node)
         node->free_cpu_milli = inventory->cpu_milli;
     if (inventory->memory_bytes >= 0)
         node->free_memory_bytes = inventory->memory_bytes;
-    for (size_t i = 0; i < node->pool_count; i++)
+    for (size_t i = 0; i < node->pool_count; i++) {
         node->pools[i].used = 0;
+        node->pools[i].bad_seats = inventory->pools[i].bad_seats;
+    }
     for (size_t i = 0; i < node->device_count; i++) {
         struct device *device = &node->devices[i];
         device->loan = 0;
@@ -167,12 +163,24 @@ static void book_device(struct node *node, const struct booking_item *item, cons
             device_shut(&node->devices[i], DEVICE_CLOSED);
 }
 
-static void book_seats(struct node *node, const struct booking_item *item)
+static void cover_bad_seats(const struct node *node, struct pool *pool, uint64_t pod_key)
+{
+    const struct inventory *inventory = node->inventory;
+    for (size_t i = 0; i < inventory->holding_count && pool->bad_seats; i++) {
+        const struct unit *unit = &inventory->units[inventory->holdings[i].unit];
+        pool->bad_seats -= inventory->holdings[i].pod_key == pod_key && unit->pool == pool - node->pools &&
+                           inventory->cards[unit->card].health == HEALTH_BAD;
+    }
+}
+
+static void book_seats(struct node *node, const struct booking_item *item, const struct booking *booking)
 {
     node->has_plugin_pods = true;
     struct pool *pool = (struct pool *)node_pool(node, item->key);
     if (pool)
         pool->used = MIN((int64_t)pool->used + item->seats, INT32_MAX);
+    if (pool && pool->bad_seats && !booking->closing)
+        cover_bad_seats(node, pool, booking->seated_key);
     if (node_lends_from(node, pool))
         node->lender_seats += item->seats;
 }
@@ -197,7 +205,7 @@ void node_book(struct node *node, const struct booking *booking)
     add_tenant(node, booking->owner_key, TENANT_OF_NODE);
     for (size_t i = 0; i < booking->item_count; i++) {
         if (booking->items[i].seats)
-            book_seats(node, &booking->items[i]);
+            book_seats(node, &booking->items[i], booking);
         else
             book_device(node, &booking->items[i], booking);
     }
@@ -251,7 +259,8 @@ uint64_t node_fingerprint(const struct node *node)
         node->inventory ? node->inventory->cpu_milli : 0,
         node->inventory ? node->inventory->memory_bytes : 0,
         node->own_closed | node->cordoned << 8 | node->has_own_pods << 9 | node->has_plugin_pods << 10 |
-            node->has_unreadable_pod << 11 | node->discouraged << 12 | node->lends << 13 | node->lending_paused << 14,
+            node->has_unreadable_pod << 11 | node->discouraged << 12 | node->lends << 13 | node->lending_paused << 14 |
+            node->most_isolation << 15,
         node->lends ? node->lending_faults + 256 * node->missing_holders : 0,
         node->lends ? MIN(node->free_pod_slots, node->device_count + 1) : 0,
         node->inventory && node->extra_count

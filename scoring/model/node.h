@@ -41,8 +41,9 @@ struct pool {
     uint8_t isolation;
     uint8_t closed; /* enum refusal */
     bool several_replicas;
-    uint8_t kind;     /* in the catalog */
-    uint8_t spare[2]; /* in place of padding, since pools are compared as bytes */
+    uint8_t kind;      /* in the catalog */
+    uint8_t bad_seats; /* on unhealthy cards that no pod has, so that the kubelet could give one to the next */
+    uint8_t spare;     /* in place of padding, since pools are compared as bytes */
 };
 
 /* A class of devices or pools that serve the same requests, such as every whole L4. It is stored as an example: an
@@ -82,6 +83,7 @@ struct booking {
     bool closing;        /* a holder whose card takes no more pods, and will be given back */
     bool recalled;       /* a holder whose card takes none for now, since a waiting pod needs its seat */
     uint64_t holder_key; /* set for a holder: as in struct holding */
+    uint64_t seated_key; /* likewise, for any bound pod with seats that has not been told to end */
     uint16_t item_count, extra_count;
     struct booking_item *items;
     struct extra *extras;
@@ -110,6 +112,7 @@ struct node {
     struct pool *pools;
     uint8_t device_count, pool_count, extra_count;
     uint8_t own_closed; /* enum refusal, as the inventory has it */
+    uint8_t most_isolation;
     bool cordoned, discouraged;
     bool has_own_pods, has_plugin_pods, has_unreadable_pod;
 
@@ -176,13 +179,19 @@ static inline enum refusal node_own_closed(const struct node *node)
     return (node->lends ? node->has_own_pods : node->has_plugin_pods) ? REFUSAL_PLUGIN_CONFLICT : REFUSAL_NONE;
 }
 
-static inline enum refusal node_pool_closed(const struct node *node, const struct pool *pool)
+/* A holder can still be started beside a bad card, since the agent tells which card it got. */
+static inline enum refusal node_pool_closed_to_holders(const struct node *node, const struct pool *pool)
 {
     if (pool->closed)
         return pool->closed;
     if (node->has_unreadable_pod)
         return REFUSAL_UNREADABLE_POD;
     return node->has_own_pods ? REFUSAL_PLUGIN_CONFLICT : REFUSAL_NONE;
+}
+
+static inline enum refusal node_pool_closed(const struct node *node, const struct pool *pool)
+{
+    return node_pool_closed_to_holders(node, pool) ?: pool->bad_seats ? REFUSAL_UNHEALTHY : REFUSAL_NONE;
 }
 
 /* Whether cards are borrowed from this pool. Its free seats then also show as empty devices, so count only one. */

@@ -13,6 +13,9 @@ enum refusal {
     /* The pod and the node do not suit each other. */
     REFUSAL_NOT_OFFERED,
     REFUSAL_NOT_MANAGED,
+    REFUSAL_NO_FRACTIONS,
+    REFUSAL_FOREIGN_PLUGIN,
+    REFUSAL_DRA,
     REFUSAL_TOO_SMALL,
     REFUSAL_TOO_FEW_CARDS,
     REFUSAL_HOST_TOO_SMALL,
@@ -36,4 +39,10 @@ enum refusal {
 static inline bool refusal_is_pause(enum refusal refusal)
 {
     return refusal == REFUSAL_MIG_CHANGING || refusal == REFUSAL_DRIVER_CHANGING;
+}
+
+/* Whether it says only that the node has no devices of the pod's kind. */
+static inline bool refusal_is_of_kind(enum refusal refusal)
+{
+    return refusal >= REFUSAL_NOT_OFFERED && refusal <= REFUSAL_DRA;
 }

@@ -9,15 +9,10 @@ enum {
     MAX_SHARES = 128,
 };
 
-enum isolation {
-    ISOLATION_SHARED,
-    ISOLATION_LIMITED,
-    ISOLATION_HARDWARE,
-};
-
-enum tolerance {
+enum request_flag {
     TOLERATES_CORDON = 1,
     TOLERATES_DISCOURAGEMENT = 2,
+    CLAIMS_ELSEWHERE = 4, /* it has ResourceClaims, which a scheduler other than the default would allocate */
 };
 
 enum phase {
@@ -58,7 +53,7 @@ struct request {
     struct model_set models;
     int32_t min_memory_mib;
     uint8_t isolation;
-    uint8_t tolerates;
+    uint8_t flags;                                       /* enum request_flag */
     uint8_t container_count, seat_request_count;         /* at most one is above zero in a pod that gpupack places */
     struct container_request containers[MAX_CONTAINERS]; /* in the order of their containers */
     struct seat_request seat_requests[MAX_SEAT_REQUESTS];

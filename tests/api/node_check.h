@@ -52,6 +52,9 @@ static inline const char *refusal_word(enum refusal refusal)
 {
     static const char *const words[REFUSAL_COUNT] = {[REFUSAL_NONE] = "open",
                                                      [REFUSAL_NOT_MANAGED] = "not-managed",
+                                                     [REFUSAL_NO_FRACTIONS] = "no-fractions",
+                                                     [REFUSAL_FOREIGN_PLUGIN] = "foreign",
+                                                     [REFUSAL_DRIVER_CHANGING] = "driver-changing",
                                                      [REFUSAL_UNHEALTHY] = "unhealthy",
                                                      [REFUSAL_MIG_CHANGING] = "mig-changing",
                                                      [REFUSAL_PLUGIN_CONFLICT] = "conflict",
@@ -80,6 +83,8 @@ static inline struct buffer describe_pools(const struct inventory *inventory)
             assert_true(pool->replicas == 1 && pool->several_replicas);
         if (pool->closed != REFUSAL_NONE)
             buffer_printf(&text, " %s", refusal_word(pool->closed));
+        if (pool->bad_seats)
+            buffer_printf(&text, " %d bad", pool->bad_seats);
     }
     return text;
 }

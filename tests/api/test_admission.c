@@ -8,6 +8,8 @@
 #define SHARE MAIN("'gpupack.io/memory':'1Gi'")
 #define GPU MAIN("'nvidia.com/gpu':'1'")
 #define CLAIMS "'resourceClaims':[{'name':'nic'}]"
+#define MARKED ",'nvidia.com/gpu.gpupack':'0'}}"
+#define VOID "[{'name':'NVIDIA_VISIBLE_DEVICES','value':'void'}]"
 #define STALE                                                                                                          \
     "{'name':'NVIDIA_VISIBLE_DEVICES','valueFrom':{'fieldRef':{'fieldPath':'metadata.annotations[`devices.gpupack.io/" \
     "main`]'}}}"
@@ -70,13 +72,23 @@ static const struct pod_case {
      "tolerations",
      "[{'key':'nvidia.com/gpu','value':'a'},{'key':'nvidia.com/gpu','operator':'Exists','effect':'NoSchedule'}]"},
     {"a compute of zero is written out", "{'spec':{" MAIN("'gpupack.io/gpus':'2','gpupack.io/compute':'0'") "}}",
-     "resources", "{'limits':{'gpupack.io/gpus':'2','gpupack.io/compute':'200'}}"},
+     "resources", "{'limits':{'gpupack.io/gpus':'2','gpupack.io/compute':'200'" MARKED},
     {"a written compute keeps its form", "{'spec':{" MAIN("'gpupack.io/gpus':'10','gpupack.io/compute':'1k'") "}}",
-     "resources", "{'limits':{'gpupack.io/gpus':'10','gpupack.io/compute':'1k'}}"},
+     "resources", "{'limits':{'gpupack.io/gpus':'10','gpupack.io/compute':'1k'" MARKED},
     {"memory implies no compute", "{'spec':{" MAIN("'gpupack.io/gpus':'2','gpupack.io/memory':'2Gi'") "}}", "resources",
-     "{'limits':{'gpupack.io/gpus':'2','gpupack.io/memory':'2Gi'}}"},
+     "{'limits':{'gpupack.io/gpus':'2','gpupack.io/memory':'2Gi'" MARKED},
     {"a pod that asks for zero is not routed", "{'spec':{" MAIN("'gpupack.io/memory':'0'") "}}", "schedulerName",
      "null"},
+    {"a pod that asks for zero sees no GPU", "{'spec':{" MAIN("'gpupack.io/memory':'0'") "}}", "env", VOID},
+    {"nor does one that asks for zero of the plugin's", "{'spec':{" MAIN("'nvidia.com/gpu':'0'") "}}", "env", VOID},
+    {"a renamed GPU is not hidden", "{'spec':{" MAIN("'nvidia.com/t4':'1'") "}}", "env", "null"},
+    {"nor another plugin's", "{'spec':{" MAIN("'volcano.sh/vgpu-number':'1'") "}}", "env", "null"},
+    {"nor a claimed one",
+     "{'spec':{" CLAIMS ",'containers':[{'name':'main','resources':{'claims':[{'name':'nic'}]}}]}}", "env", "null"},
+    {"nor one that another scheduler gives", "{'spec':{'schedulerName':'kai'," MAIN("") "}}", "env", "null"},
+    {"a share of an init container marks a main one",
+     "{'spec':{'initContainers':[{'name':'i','resources':{'limits':{'gpupack.io/gpus':'1'}}}]," MAIN("'cpu':'1'") "}}",
+     "resources", "{'limits':{'cpu':'1'" MARKED},
     {"a plugin pod with claims is not routed", "{'spec':{" CLAIMS "," GPU "}}", "schedulerName", "null"},
     {"a share with claims is", "{'spec':{" CLAIMS "," SHARE "}}", "schedulerName", "'gpupack'"},
     {"a copy that turns to the plugin loses our variable",
@@ -89,14 +101,16 @@ static void test_pod(void **state)
     const struct pod_case *row = *state;
     struct error err;
     json_auto_t *pod = parse(row->pod);
-    assert_int_equal(admission_mutate(pod, "default", &settings, &err), 0);
+    assert_int_equal(
+        admission_mutate(pod, "default", &settings, (struct admission_context){MUTATE_OR_REFUSE, false}, &err), 0);
     json_t *found = tree_get(pod, "metadata", row->field);
     found = found ? found : tree_get(pod, "spec", row->field);
     assert_tree(found ? found : tree_get(json_array_get(tree_get(pod, "spec", "containers"), 0), row->field),
                 row->expected);
 
     json_auto_t *again = json_deep_copy(pod);
-    assert_int_equal(admission_mutate(again, "default", &settings, &err), 0);
+    assert_int_equal(
+        admission_mutate(again, "default", &settings, (struct admission_context){MUTATE_OR_REFUSE, false}, &err), 0);
     assert_true(json_equal(again, pod));
 }
 
@@ -110,7 +124,7 @@ static const struct review_case {
     const char *part;
 } reviews[] = {
     {"an update passes untouched", REVIEW("UPDATE", "{'spec':{" SHARE "}}"), 0, "\"allowed\":true}}"},
-    {"no change sends no patch", REVIEW("CREATE", "{'spec':{" MAIN("") "}}"), 0, "\"allowed\":true}}"},
+    {"no change sends no patch", REVIEW("CREATE", "{'spec':{'nodeName':'a'," GPU "}}"), 0, "\"allowed\":true}}"},
     {"a pod with no spec is refused", REVIEW("CREATE", "{}"), 0, "must be lists"},
     {"a name too long for CDI is refused",
      REVIEW("CREATE", "{'spec':{'containers':[{'name':'a23456789012345678901234567890123456789012345678901234',"
@@ -127,7 +141,8 @@ static void test_review(void **state)
     AUTO_BUFFER reply = {0};
     struct error err;
     tree_write(review, &body);
-    assert_int_equal(admission_answer((struct span){body.data, body.length}, &settings, MUTATE_OR_REFUSE, &reply, &err),
+    assert_int_equal(admission_answer((struct span){body.data, body.length}, &settings,
+                                      (struct admission_context){MUTATE_OR_REFUSE, false}, &reply, &err),
                      row->result);
     assert_contains(row->result < 0 ? err.text : reply.data, row->part);
 }
@@ -156,7 +171,10 @@ static void test_plain_pod(void **state)
     struct error err;
     tree_write(review, &body);
     struct span text = {body.data, body.length};
-    assert_int_equal(admission_answer(text, &settings, row->may_route ? ROUTE_OR_LEAVE : LEAVE_ALONE, &reply, &err), 0);
+    assert_int_equal(admission_answer(text, &settings,
+                                      (struct admission_context){row->may_route ? ROUTE_OR_LEAVE : LEAVE_ALONE, false},
+                                      &reply, &err),
+                     0);
     assert_contains(reply.data, row->patched ? "\"allowed\":true,\"patchType\"" : "\"allowed\":true}}");
 }
 

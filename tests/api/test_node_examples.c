@@ -25,7 +25,8 @@ static const struct node_case examples[] = {
     {"time-slicing-xid", .pools = "gpu 15 time-slicing/4 unhealthy", .cards = "4x Tesla-T4 15360: 15360 gpu",
      .warning = "only 15 of 16 replicas are healthy"},
     {"plugin-off", .cards = "4x " A100 " 40960: 40960 none"},
-    {"gke-time-sharing", .pools = "gpu 8 time-slicing/4", .cards = "2x ~nvidia-l4 23034: 23034 gpu"},
+    {"gke-time-sharing", .pools = "gpu 8 time-slicing/4", .cards = "2x ~nvidia-l4 23034: 23034 gpu",
+     .own = "no-fractions"},
 };
 
 static const struct node_case example_cluster[] = {
@@ -35,7 +36,8 @@ static const struct node_case example_cluster[] = {
     {"a100-mig-single", .pools = "gpu 7", .cards = A100 " 0 mig: 7x 1g.5gb 4864 gpu"},
     {"h100-mig-mixed", .pools = "mig-1g.10gb 4, mig-2g.20gb 2, mig-3g.40gb 2",
      .cards = "2x " H100 " mig: 3g.40gb 40320 mig-3g.40gb, 2g.20gb 20096 mig-2g.20gb, 2x 1g.10gb 9984 mig-1g.10gb"},
-    {"l4-gke-time-shared", .pools = "gpu 8 time-slicing/4", .cards = "2x ~nvidia-l4 23034: 23034 gpu"},
+    {"l4-gke-time-shared", .pools = "gpu 8 time-slicing/4", .cards = "2x ~nvidia-l4 23034: 23034 gpu",
+     .own = "no-fractions"},
     {"t4-managed", .own = "open", .cards = "2x Tesla-T4 15360: 14910 own"},
     {"h100-managed", .own = "open",
      .cards = H100 ": 81559 own; " H100 " mig: 2g.20gb 20096 own, 2x 1g.10gb 9984 own, 3g.40gb 40320 own"},

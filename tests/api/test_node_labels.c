@@ -7,6 +7,7 @@
 #define MIXED H100 "mig.strategy=mixed "
 #define SLICES "mig-3g.40gb.count=2 mig-3g.40gb.memory=40320 "
 #define GKE "cloud.google.com/gke-"
+#define AWS "karpenter.k8s.aws/instance-gpu-"
 #define L4 GKE "accelerator=nvidia-l4 " GKE "max-shared-clients-per-gpu=4 " GKE "gpu-sharing-strategy="
 #define SEVERAL " gpupack.io/allow-multiple-replicas=true"
 #define TWO_T4S "2x T4 15360: 15360 gpu"
@@ -69,18 +70,36 @@ static const struct node_case configurations[] = {
      TWO_T4S, "mig-changing", "gpu.deploy.dcgm"},
     {"MIG change failed", T4 "mig.config.state=failed", "gpu=2", NULL, "gpu 2", TWO_T4S, .warning = "change failed"},
 
+    {"a vendor's memory label is nominal", AWS "name=t4 " AWS "count=1 " AWS "memory=16384", "gpu=1", NULL, "gpu 1",
+     .cards = "T4 15360: 15360 gpu"},
+    {"a vendor's label does not size slices", AWS "name=a100 " AWS "count=1 " AWS "memory=40960", "gpu=2", NULL,
+     "gpu 2", "A100 0: 0 gpu; ~? 0: 0 gpu", .warning = "the rest are unknown"},
+    {"another maker's cards", AWS "name=radeon " AWS "count=1 " AWS "manufacturer=amd", .pools = ""},
+    {"Azure's labels", "karpenter.azure.com/sku-gpu-name=A100 karpenter.azure.com/sku-gpu-count=1", "gpu=1", NULL,
+     "gpu 1", .cards = "A100 0: 0 gpu"},
+    {"a driver upgrade", T4 "gpu.deploy.device-plugin=paused-for-driver-upgrade", "gpu=2", NULL,
+     "gpu 2 driver-changing", TWO_T4S, "driver-changing", "until its driver upgrade ends"},
+    {"a new driver is starting", T4 "gpu-driver-upgrade-state=validation-required", "gpu=2", NULL,
+     "gpu 2 driver-changing", TWO_T4S, "driver-changing", "until its driver upgrade ends"},
+    {"a driver upgrade is done", T4 "gpu-driver-upgrade-state=upgrade-done", "gpu=2", NULL, "gpu 2", .cards = TWO_T4S},
+    {"fractions turned off", T4 "gpupack.io/fractions=false", "gpu=2", NULL, "gpu 2", TWO_T4S, "no-fractions",
+     "gpupack.io/fractions=false"},
+
     {"GKE whole", GKE "accelerator=nvidia-tesla-t4", "gpu=2", NULL, "gpu 2",
-     .cards = "2x ~nvidia-tesla-t4 15360: 15360 gpu"},
-    {"GKE model of unknown size", GKE "accelerator=nvidia-z9", "gpu=1", NULL, "gpu 1", .cards = "~nvidia-z9 0: 0 gpu"},
-    {"GKE with NVIDIA's labels too", T4 GKE "accelerator=nvidia-tesla-t4", "gpu=2", NULL, "gpu 2", .cards = TWO_T4S},
+     .cards = "2x ~nvidia-tesla-t4 15360: 15360 gpu", .own = "no-fractions"},
+    {"GKE model of unknown size", GKE "accelerator=nvidia-z9", "gpu=1", NULL, "gpu 1", .cards = "~nvidia-z9 0: 0 gpu",
+     .own = "no-fractions"},
+    {"GKE with NVIDIA's labels too", T4 GKE "accelerator=nvidia-tesla-t4", "gpu=2", NULL, "gpu 2", .cards = TWO_T4S,
+     .own = "no-fractions"},
     {"GKE MPS on one card may give several", L4 "mps" SEVERAL, "gpu=4", NULL, "gpu 4 mps/4 several",
-     .cards = "~nvidia-l4 23034: 23034 gpu"},
+     .cards = "~nvidia-l4 23034: 23034 gpu", .own = "no-fractions"},
     {"GKE MPS on two cards may not", L4 "mps" SEVERAL, "gpu=8", NULL, "gpu 8 mps/4", "2x ~nvidia-l4 23034: 23034 gpu",
-     .warning = "allow-multiple-replicas is ignored"},
+     .warning = "allow-multiple-replicas is ignored", .own = "no-fractions"},
     {"GKE time-sharing may not", L4 "time-sharing" SEVERAL, "gpu=4", NULL, "gpu 4 time-slicing/4",
-     "~nvidia-l4 23034: 23034 gpu", .warning = "allow-multiple-replicas is ignored"},
+     "~nvidia-l4 23034: 23034 gpu", .own = "no-fractions", .warning = "allow-multiple-replicas is ignored"},
     {"GKE shared partitions", L4 "time-sharing " GKE "accelerator=nvidia-tesla-a100 " GKE "gpu-partition-size=2g.10gb",
-     "gpu=24", NULL, "gpu 24 time-slicing/4", .cards = "2x ~nvidia-tesla-a100 40960 mig: 3x ~2g.10gb 9856 gpu"},
+     "gpu=24", NULL, "gpu 24 time-slicing/4", .cards = "2x ~nvidia-tesla-a100 40960 mig: 3x ~2g.10gb 9856 gpu",
+     .own = "no-fractions"},
 };
 
 static const struct node_case bad_input[] = {
@@ -94,7 +113,7 @@ static const struct node_case bad_input[] = {
     {"unknown strategy is the weakest", T4 "gpu.replicas=4 gpu.sharing-strategy=MPS", "gpu=8", NULL,
      "gpu 8 time-slicing/4", TWO_T4S, .warning = "gpu.sharing-strategy"},
     {"unreadable GKE clients", L4 "mps " GKE "max-shared-clients-per-gpu=x", "gpu=8", NULL, "gpu 8 mps/8",
-     "~nvidia-l4 23034: 23034 gpu", .warning = "max-shared-clients-per-gpu"},
+     "~nvidia-l4 23034: 23034 gpu", .own = "no-fractions", .warning = "max-shared-clients-per-gpu"},
     {"unreadable allocatable", T4, "gpu=1.5/2", NULL, "gpu 0 bad-inventory", TWO_T4S,
      .warning = "status.allocatable[nvidia.com/gpu] cannot be read: \"1.5\""},
     {"unreadable profile", "", "mig-big=1", NULL, "mig-big 1", "~? 0 mig: ~unknown 0 mig-big", .warning = "mig-big"},

@@ -117,7 +117,7 @@ def test_only_the_sharers_of_a_card_that_another_pod_has_got_are_deleted(cluster
     assert disturbed(cluster, spared, taker) == []
 
 
-def test_a_drain_that_evicts_an_unstarted_holder_leaves_the_sharer_to_its_own_budget(cluster, node, cleanup):
+def test_a_drain_keeps_an_unstarted_holder_and_leaves_the_sharer_to_its_own_budget(cluster, node, cleanup):
     cluster.unload(PAUSE)
     cleanup.callback(cluster.load, shell_image(PAUSE))
     node.start([card() for _ in range(3)])
@@ -126,15 +126,14 @@ def test_a_drain_that_evicts_an_unstarted_holder_leaves_the_sharer_to_its_own_bu
     cluster.wait("jsonpath={.status.currentHealthy}=1", "poddisruptionbudget/guarded")
     (sharer,), held = living(cluster).values(), node.held_cards()
     assert [each["status"]["phase"] for each in node.holders()] == ["Pending"]
-    node.given_last.update(cards_of(sharer))
 
     cleanup.callback(cluster.kubectl, "uncordon", NODE)
     # gpupack itself has no other node to go to.
     options = ("--pod-selector=app.kubernetes.io/name!=gpupack", f"--timeout={TIMEOUT_S}s")
     with Process(cluster.on_node("kubectl", "drain", NODE, *options), cluster.directory / "drain.log") as drain:
-        node.wait_held(cards_of(sharer), lost=held)
         drain.wait_for(lambda: "disruption budget" in drain.output(), "the budget to refuse the drain")
-        assert disturbed(cluster, sharer) == []
+        drain.wait_for(lambda: "keeps a GPU" in drain.output(), "gpupack to keep the holder")
+        assert (disturbed(cluster, sharer), node.held_cards()) == ([], held)
 
         cluster.kubectl("delete", "poddisruptionbudget", "guarded")
         assert drain.popen.wait(TIMEOUT_S) == 0

@@ -100,8 +100,10 @@ def test_a_holder_outlasts_an_eviction_and_an_uninstall(cluster, node, release):
     node.start([card()])
     run(cluster, {"sharer": share("1Gi")})
     (holder,) = node.running_holders()
-    cluster.wait("jsonpath={.status.currentHealthy}=1", f"--namespace={release.namespace}", "pdb/gpupack-holders")
-    assert "disruption budget" in node.evict(holder)
+    assert "keeps a GPU for the pods that share it" in node.evict(holder)
+    # Monitoring would report a budget that is not met.
+    budgets = [each["status"] for each in cluster.get("poddisruptionbudgets", "--all-namespaces")["items"]]
+    assert [each["currentHealthy"] >= each["desiredHealthy"] for each in budgets] == [True]
     assert (holder["spec"]["priority"], holder["spec"]["preemptionPolicy"]) == (10**9, "Never")
 
     # Only the agent needs more than the restricted level.

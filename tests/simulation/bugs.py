@@ -61,7 +61,11 @@ BOOKING = [
     bug(
         "a node that returns is taken to be empty",
         "miscounts",
-        Edit(LEDGER, "node_recount(ledger, node);", "cluster_changed(&ledger->cluster, node);"),
+        Edit(
+            "ledger/core.c",
+            "node_recount(ledger, node);\n    node_gained",
+            "cluster_changed(&ledger->cluster, node); node_gained",
+        ),
     ),
     bug(
         "a refused pod is never woken",

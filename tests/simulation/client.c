@@ -124,6 +124,12 @@ const struct kube_server *kube_client_server(const struct kube_client *client)
     return NULL;
 }
 
+bool kube_client_sleep(const struct kube_client *client, int64_t wait_ms)
+{
+    fiber_sleep(wait_ms);
+    return !replica_of((struct kube_client *)client)->dead;
+}
+
 struct kube_connection *kube_connection_create(const struct kube_server *server)
 {
     (void)server;

@@ -4,6 +4,7 @@ import json
 import secrets
 import ssl
 import subprocess
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -36,8 +37,8 @@ class ControlPlane:
     nothing until RBAC says so. `ca_file` signs the server's certificate and those from `issue_certificate`.
     """
 
-    def __init__(self, directory: Path) -> None:
-        self.directory = directory
+    def __init__(self, directory: Path, options: Sequence[str] = ()) -> None:
+        self.directory, self._options = directory, options
         self.port, self._etcd_port, self._etcd_peer_port = free_ports(3)
         self.url = f"https://127.0.0.1:{self.port}"
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", "gpupack", "nobody")}
@@ -101,6 +102,7 @@ class ControlPlane:
             # These wait for controllers that do not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--delete-collection-workers=8",
+            *self._options,
         ]
         self.api_server = Process(command, self.directory / "kube-apiserver.log")
         self.api_server.wait_for(self._is_ready, "the API server to be ready")

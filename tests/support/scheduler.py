@@ -1,5 +1,6 @@
 """A real kube-scheduler, running deploy/kube-scheduler.yaml."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -18,6 +19,7 @@ class Scheduler(Process):
         leader_elect: bool = False,
         extender_binds: bool = True,
         host: str | None = None,
+        options: Sequence[str] = (),
     ) -> None:
         config = yaml.safe_load((ROOT / "deploy/kube-scheduler.yaml").read_text())
         config["extenders"][0]["urlPrefix"] = f"http://127.0.0.1:{extender_port}"
@@ -27,7 +29,7 @@ class Scheduler(Process):
         config["leaderElection"]["leaderElect"] = leader_elect
         config_path = directory / "kube-scheduler.yaml"
         config_path.write_text(yaml.safe_dump(config))
-        command = [find_program("kube-scheduler"), f"--config={config_path}", "--secure-port=0"]
+        command = [find_program("kube-scheduler"), f"--config={config_path}", "--secure-port=0", *options]
         if host:  # its name in the election, which only root can set
             command = ["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', host, *command]
         super().__init__(command, directory / "kube-scheduler.log")

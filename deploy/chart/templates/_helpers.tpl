@@ -50,8 +50,14 @@ reinvocationPolicy: IfNeeded
 timeoutSeconds: 5
 clientConfig:
   service: {namespace: {{ first . | quote }}, name: gpupack, port: 443, path: {{ last . }}}
+{{- end }}
+
+{{/* The same, for new pods and for the containers that `kubectl debug` adds. */}}
+{{- define "gpupack.podWebhook" -}}
+{{ include "gpupack.webhookCall" . }}
 rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE], scope: Namespaced}
 {{- end }}
 
 {{/* A policy's variables: `changed` lists the annotations that an update adds, alters or removes. */}}

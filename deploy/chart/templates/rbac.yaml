@@ -25,8 +25,9 @@ rules:
   # Who may see pod names in /state
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  # The webhook leaves plain GPU pods alone where NVIDIA's DRA driver runs
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list]}
+  # The cards that NVIDIA's DRA driver serves, and their pods
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list, watch]}
   # The webhook's caBundle
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.extender.webhook.conftest import one_of, refusal, runtime_class, sources, submit, typed, wiring
+from tests.extender.webhook.conftest import one_of, refusal, runtime_class, scheduler_of, sources, submit, typed, wiring
 from tests.support import objects
 from tests.support.admission import (
     NAMESPACE,
@@ -12,7 +12,7 @@ from tests.support.admission import (
     url_of,
 )
 from tests.support.client import HttpError
-from tests.support.kube_api import KubeApi
+from tests.support.kube_api import KubeApi, path_of
 from tests.support.objects import ALLOCATION, share
 from tests.support.process import wait_until
 
@@ -116,7 +116,7 @@ def test_whole_cards_count_against_a_compute_quota(api, webhook, cleanup):
 
     resources = submit(api, typed(share(gpus=2), namespace="capped"))["spec"]["containers"][0]["resources"]
 
-    assert resources["limits"] == resources["requests"] == share(compute="200", gpus="2")
+    assert resources["limits"] == resources["requests"] == share(compute="200", gpus="2") | {"nvidia.com/gpu.gpupack": "0"}
     wait_until(lambda: "exceeded quota" in refusal(api, typed(share(gpus=1), namespace="capped")), "its use")
 
 
@@ -161,3 +161,50 @@ def test_only_gpupack_edits_its_annotations_and_other_updates_need_no_gpupack(
         assert edit(api, ALLOCATION, None, suffix) == 403
         assert edit(api, "note", f"any{suffix}", suffix) == 200
     assert api.patch(pod, {"status": {"phase": "Running"}}, "status")["status"]["phase"] == "Running"
+
+
+def variable_of(container):
+    return next((each.get("value", "ours") for each in container.get("env", []) if "VISIBLE" in each["name"]), None)
+
+
+def test_a_container_that_asks_for_no_gpu_sees_none(api, webhook):
+    wants_all = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]
+    main = typed(PLUGIN_GPU)["spec"]["containers"][0]
+    cases = [
+        (typed(share(0)), ["void"]),
+        (typed(namespace="opted-in"), ["void"]),
+        (typed(namespace="opted-in", containers=[{"name": "c", "image": "c", "env": wants_all}]), ["void"]),
+        (typed(namespace="opted-in", containers=[main, {"name": "c", "image": "c"}]), [None, "void"]),
+        (typed({"nvidia.com/gpu-20gb": 1}, namespace="opted-in"), [None]),
+        (typed(), [None]),
+    ]
+    wait_until(lambda: scheduler_of(api, typed(PLUGIN_GPU)) == "gpupack", "the webhook to answer")
+    assert [list(map(variable_of, submit(api, pod)["spec"]["containers"])) for pod, _ in cases] == [x for _, x in cases]
+
+
+def test_debug_containers_in_our_pods_see_no_gpu(api, webhook):
+    wait_until(lambda: scheduler_of(api, typed(PLUGIN_GPU)) == "gpupack", "the webhook to answer")
+    cases = [
+        (typed(share("1Gi")), "void"),
+        (typed(PLUGIN_GPU), "void"),
+        (typed(namespace="opted-in"), "void"),
+        (typed(), None),
+    ]
+    for pod, expected in cases:
+        stored = submit(api, pod)
+        for name in ("first", "second"):
+            debuggers = [*stored["spec"].get("ephemeralContainers", []), {"name": name, "image": "cuda"}]
+            stored = api.patch(stored, {"spec": {"ephemeralContainers": debuggers}}, "ephemeralcontainers")
+        assert list(map(variable_of, stored["spec"]["ephemeralContainers"])) == [expected] * 2
+
+
+def test_only_a_holder_is_kept_from_eviction_and_also_while_gpupack_is_down(api, webhook):
+    def evict(item):
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": item["metadata"]["name"]}}
+        return api.send("POST", f"{path_of(item)}/eviction?dryRun=All", body).status
+
+    names = [(NAMESPACE, "gpupack-holder-1"), (NAMESPACE, "other"), ("default", "gpupack-holder-1")]
+    pods = [api.create(objects.in_namespace(space, objects.pod(name, nodeName="a"))) for space, name in names]
+    wait_until(lambda: list(map(evict, pods)) == [429, 201, 201], "the holder alone to be kept")
+    webhook.stop()
+    assert list(map(evict, pods)) == [500, 201, 201]

@@ -5,19 +5,19 @@ import json
 import pytest
 
 from tests.extender.webhook.conftest import refusal, scheduler_of, sources, submit, typed, wiring
-from tests.support import objects
+from tests.support import dra, objects
 from tests.support.admission import (
     NAMESPACE,
     created,
 )
-from tests.support.fault_proxy import ALWAYS, FaultProxy, answer, answer_bytes
+from tests.support.dra import DRA, dra_object
+from tests.support.fault_proxy import ALWAYS, FaultProxy, answer, answer_bytes, silent_watch
 from tests.support.objects import ALLOCATION, share
 from tests.support.process import wait_until
 
 PLUGIN_GPU = {"nvidia.com/gpu": 1}
 TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
 ROUTING = "routing of plain GPU pods"
-DRA = "/apis/resource.k8s.io"
 DRA_FOUND = "the cluster has NVIDIA's DRA driver"
 
 
@@ -31,13 +31,8 @@ def await_routing(api, server, scheduler, reason):
     wait_until(holds, f"plain pods to go to {scheduler}, since {reason}")
 
 
-def dra_object(kind, name, **spec):
-    return {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
-
-
 def resource_slice(driver):
-    pool = {"name": "pool", "generation": 1, "resourceSliceCount": 1}
-    return dra_object("ResourceSlice", f"slice.{driver}", driver=driver, nodeName="gpu", pool=pool)
+    return dra.resource_slice("gpu", [objects.card()], driver)
 
 
 def test_every_kind_of_plugin_pod_is_routed(api, webhook):
@@ -130,6 +125,21 @@ def test_a_cluster_without_the_dra_api_has_no_dra_driver(api, start_proxied):
     await_routing(api, server, "gpupack", "every GPU")
     assert absent.hits
 
+    # The cluster is upgraded, and gets the driver.
+    absent.lift()
+    with created(api, resource_slice(dra.DRIVER)):
+        await_routing(api, server, "default-scheduler", DRA_FOUND)
+
+
+@pytest.mark.parametrize("kind", ["resourceslices", "resourceclaims"])
+def test_nothing_is_placed_until_the_cards_of_dra_are_known(start_proxied, kind):
+    server, (refused,) = start_proxied({f"/{kind}": answer(403)}, wait_ready=False)
+    wait_until(lambda: server.logged("pods listed") and server.logged("nodes listed") and refused.hits > 1, "the rest")
+    assert not server.is_ready()
+    assert kind in server.logged("list failed")[0]["path"]
+    refused.lift()
+    wait_until(server.is_ready, "gpupack to be ready")
+
 
 def test_a_beta_class_that_serves_the_plugins_resource_is_nvidias_driver(api, start_proxied):
     def serves(body):
@@ -137,14 +147,16 @@ def test_a_beta_class_that_serves_the_plugins_resource_is_nvidias_driver(api, st
 
     classes = {"items": [dra_object("DeviceClass", "any", extendedResourceName="nvidia.com/gpu")]}
     group = {"preferredVersion": {"version": "v1beta1"}}
-    server, _ = start_proxied({rf"{DRA}(\?|$)": serves(group), f"{DRA}/v1beta1/deviceclasses": serves(classes)})
+    empty = {"metadata": {"resourceVersion": "1"}, "items": []}
+    beta = {"deviceclasses": serves(classes), "resource.*watch=": silent_watch, "resource": serves(empty)}
+    server, _ = start_proxied({rf"{DRA}(\?|$)": serves(group)} | {f"{DRA}/v1beta1/{key}": beta[key] for key in beta})
     await_routing(api, server, "default-scheduler", DRA_FOUND)
 
 
 def test_plain_pods_are_left_alone_while_dra_cannot_be_read(api, start_proxied):
-    server, _ = start_proxied({"/resourceslices": answer(403)})
+    server, _ = start_proxied({"/deviceclasses": answer(403)})
     await_routing(api, server, "default-scheduler", "cannot tell")
-    assert "/resourceslices" in server.logged("cannot look for NVIDIA's DRA driver")[0]["error"]
+    assert "/deviceclasses" in server.logged("cannot look for NVIDIA's DRA driver")[0]["error"]
 
 
 def test_plain_pods_are_left_alone_until_the_nodes_are_read(api, start_proxied):

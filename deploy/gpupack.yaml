@@ -300,9 +300,12 @@ spec:
       # The driver names processes by the host's IDs.
       hostPID: true
       runtimeClassName: "nvidia"
-      tolerations: [{operator: Exists}]
-      nodeSelector: {kubernetes.io/os: linux}
-      # It stays through a MIG change, and lets go of the driver by itself.
+      tolerations:
+        - operator: Exists
+      nodeSelector:
+        kubernetes.io/os: linux
+      # It stays through a MIG change, and lets go of the driver by itself. It keeps off nodes where the GPU Operator
+      # installs no runtime: it could never start there.
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -310,12 +313,47 @@ spec:
               - matchExpressions:
                   - {key: "nvidia.com/gpu.present", operator: Exists}
                   - {key: "nvidia.com/gpu.present", operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.deploy.operands, operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.workload.config, operator: NotIn, values: [vm-passthrough, vm-vgpu]}
+                  - {key: nvidia.com/gpu.deploy.sandbox-validator, operator: NotIn, values: ["true"]}
               - matchExpressions:
                   - {key: "nvidia.com/gpu.count", operator: Exists}
                   - {key: "nvidia.com/gpu.count", operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.deploy.operands, operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.workload.config, operator: NotIn, values: [vm-passthrough, vm-vgpu]}
+                  - {key: nvidia.com/gpu.deploy.sandbox-validator, operator: NotIn, values: ["true"]}
               - matchExpressions:
                   - {key: "cloud.google.com/gke-accelerator", operator: Exists}
                   - {key: "cloud.google.com/gke-accelerator", operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.deploy.operands, operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.workload.config, operator: NotIn, values: [vm-passthrough, vm-vgpu]}
+                  - {key: nvidia.com/gpu.deploy.sandbox-validator, operator: NotIn, values: ["true"]}
+              - matchExpressions:
+                  - {key: "k8s.amazonaws.com/accelerator", operator: Exists}
+                  - {key: "k8s.amazonaws.com/accelerator", operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.deploy.operands, operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.workload.config, operator: NotIn, values: [vm-passthrough, vm-vgpu]}
+                  - {key: nvidia.com/gpu.deploy.sandbox-validator, operator: NotIn, values: ["true"]}
+              - matchExpressions:
+                  - {key: "karpenter.k8s.aws/instance-gpu-manufacturer", operator: In, values: ["nvidia"]}
+                  - {key: nvidia.com/gpu.deploy.operands, operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.workload.config, operator: NotIn, values: [vm-passthrough, vm-vgpu]}
+                  - {key: nvidia.com/gpu.deploy.sandbox-validator, operator: NotIn, values: ["true"]}
+              - matchExpressions:
+                  - {key: "eks.amazonaws.com/instance-gpu-manufacturer", operator: In, values: ["nvidia"]}
+                  - {key: nvidia.com/gpu.deploy.operands, operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.workload.config, operator: NotIn, values: [vm-passthrough, vm-vgpu]}
+                  - {key: nvidia.com/gpu.deploy.sandbox-validator, operator: NotIn, values: ["true"]}
+              - matchExpressions:
+                  - {key: "kubernetes.azure.com/accelerator", operator: In, values: ["nvidia"]}
+                  - {key: nvidia.com/gpu.deploy.operands, operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.workload.config, operator: NotIn, values: [vm-passthrough, vm-vgpu]}
+                  - {key: nvidia.com/gpu.deploy.sandbox-validator, operator: NotIn, values: ["true"]}
+              - matchExpressions:
+                  - {key: "karpenter.azure.com/sku-gpu-manufacturer", operator: In, values: ["nvidia"]}
+                  - {key: nvidia.com/gpu.deploy.operands, operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.workload.config, operator: NotIn, values: [vm-passthrough, vm-vgpu]}
+                  - {key: nvidia.com/gpu.deploy.sandbox-validator, operator: NotIn, values: ["true"]}
       containers:
         - name: agent
           image: "registry.invalid/gpupack:0.1.0"
@@ -337,9 +375,7 @@ spec:
             # Only root may open the kubelet's socket.
             runAsUser: 0
             readOnlyRootFilesystem: true
-            # For reading MIG slices.
-            capabilities: {drop: [ALL], add: [SYS_ADMIN]}
-            seccompProfile: {type: RuntimeDefault}
+            privileged: true
       volumes:
         # The folder, since the kubelet replaces its socket.
         - name: pod-resources
@@ -403,6 +439,8 @@ spec:
             - --holder-namespace=gpupack
             - --holder-image=registry.k8s.io/pause:3.10
             - --holder-priority-class=gpupack-holder
+            - --holder-cpu-limit=0
+            - --holder-memory-limit=32Mi
           ports:
             - {name: status, containerPort: 8080}
             - {name: webhook, containerPort: 8443}

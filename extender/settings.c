@@ -14,13 +14,25 @@ static void check_device_form(const struct settings *settings)
         usage_error("--cdi-annotations needs a CDI kind in --device-prefix, such as nvidia.com/gpu=");
 }
 
+static void finish_holders(struct holder_settings *holders, const char *user)
+{
+    const char *namespace = holders->namespace;
+    if (!*namespace || namespace[strspn(namespace, "abcdefghijklmnopqrstuvwxyz0123456789-")])
+        usage_error("--holder-namespace must be a namespace's name, not \"%s\"", namespace);
+    if (user)
+        holders->user = *user ? (int64_t)option_number("holder-user", user, 1, INT32_MAX) : 0;
+    struct error err;
+    if (holder_settings_check(holders, &err) < 0)
+        usage_error("%s", err.text);
+}
+
 struct settings settings_read(int argc, char **argv)
 {
     struct settings settings = {.listeners.listen = "127.0.0.1:8888",
                                 .leader.lease = "kube-system/gpupack",
-                                .holders = {"kube-system", "registry.k8s.io/pause:3.10", "system-node-critical"},
+                                .holders = holder_defaults(),
                                 .device_prefix = "runtime.nvidia.com/gpu="};
-    const char *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info";
+    const char *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info", *holder_user = NULL;
     const char *plan_ahead = "64", *shortlist = NULL, *no_borrowing = NULL, *cdi_annotations = NULL;
     struct webhook_settings *webhook = &settings.listeners.webhook;
     webhook->admission = (struct admission_settings){
@@ -45,6 +57,11 @@ struct settings settings_read(int argc, char **argv)
         {"holder-namespace", "NAME", &settings.holders.namespace, "for the pods that hold borrowed cards", 0},
         {"holder-image", "IMAGE", &settings.holders.image, "their image, which must do nothing for ever", 0},
         {"holder-priority-class", "NAME", &settings.holders.priority_class, "their PriorityClass", 0},
+        {"holder-cpu-limit", "QUANTITY", &settings.holders.cpu_limit, "their CPU limit; 0 for none", 0},
+        {"holder-memory-limit", "QUANTITY", &settings.holders.memory_limit, "their memory limit", 0},
+        {"holder-pull-secrets", "NAMES", &settings.holders.pull_secrets, "for their image, split by commas", 0},
+        {"holder-labels", "KEY=VALUE[,...]", &settings.holders.labels, "more labels for them", 0},
+        {"holder-user", "UID", &holder_user, "their user, if not 65534; empty to let the cluster choose", 0},
         {"device-prefix", "TEXT", &settings.device_prefix, "goes before each UUID in NVIDIA_VISIBLE_DEVICES", 0},
         {"cdi-annotations", NULL, &cdi_annotations, "also name the devices to NVIDIA's NRI plugin", 0},
         {"webhook-listen", "HOST:PORT", &webhook->listen, "serve the admission webhook, with HTTPS", 0},
@@ -76,9 +93,7 @@ struct settings settings_read(int argc, char **argv)
     settings.plan_ahead = option_number("plan-ahead", plan_ahead, 0, 1000);
     settings.shortlist = shortlist;
     settings.borrowing = !no_borrowing;
-    const char *namespace = settings.holders.namespace;
-    if (!*namespace || namespace[strspn(namespace, "abcdefghijklmnopqrstuvwxyz0123456789-")])
-        usage_error("--holder-namespace must be a namespace's name, not \"%s\"", namespace);
+    finish_holders(&settings.holders, holder_user);
     settings.leadership = leadership_create(&settings.leader, &err);
     if (!settings.leadership)
         usage_error("%s", err.text);

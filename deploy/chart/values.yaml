@@ -1,10 +1,17 @@
+# The files in deploy/platforms have the values for each kind of cluster.
+
 image:
   # Required: no image is published. docs/start/install.md shows how to build and push one.
   repository: ""
   # The chart's appVersion if empty.
   tag: ""
   pullPolicy: IfNotPresent
+# These two are for every pod, holders too.
 imagePullSecrets: []
+podLabels: {}
+
+# Leaves user IDs to OpenShift, and lets the agent use its `privileged` SCC. `helm install` also finds this out itself.
+openshift: false
 
 # How a container gets the device that gpupack chose. `helm test` checks these.
 devices:
@@ -38,17 +45,27 @@ scheduler:
 
 agent:
   enabled: true
-  # It runs on each node that has one of these labels, with any value but "false".
+  # It runs on each node that has one of these labels. A name alone takes any value but "false".
   nodeLabels:
     - nvidia.com/gpu.present
     - nvidia.com/gpu.count
     - cloud.google.com/gke-accelerator
+    - k8s.amazonaws.com/accelerator
+    - karpenter.k8s.aws/instance-gpu-manufacturer=nvidia
+    - eks.amazonaws.com/instance-gpu-manufacturer=nvidia
+    - kubernetes.azure.com/accelerator=nvidia
+    - karpenter.azure.com/sku-gpu-manufacturer=nvidia
+  # Labels that those nodes must have as well.
+  nodeSelector: {}
+  tolerations: [{operator: Exists}]
+  # The device that stands for every card. If empty, it follows from devices.prefix.
+  device: ""
   # The host's folder with the kubelet's pod-resources socket.
   podResources: /var/lib/kubelet/pod-resources
   # The host's folder with libnvidia-ml.so.1, where no runtime adds it. GKE has /home/kubernetes/bin/nvidia/lib64.
   driverLibraries: ""
-  # For nodes whose runtime does not give it the devices.
-  privileged: false
+  # Reading MIG cards takes devices that NVIDIA's toolkit 1.18 to 1.20.0 does not add.
+  privileged: true
   # More variables, by name, such as DP_DISABLE_HEALTHCHECKS. They replace the chart's own.
   env: {}
   priorityClassName: ""
@@ -58,8 +75,18 @@ agent:
 # Fractions on nodes that NVIDIA's device plugin serves. It needs the agent.
 borrowing:
   enabled: true
-  # Must do nothing for ever, and be readable without a pull secret.
+  # Must do nothing for ever.
   holderImage: registry.k8s.io/pause:3.10
+  # A CPU limit of 0 is none. The requests are fixed, since gpupack leaves room for a holder before it exists.
+  holderLimits: {cpu: 0, memory: 32Mi}
+
+# For the Prometheus Operator.
+monitoring:
+  podMonitor: false
+  # The alerts. They need the PodMonitor.
+  prometheusRule: false
+  # What your Prometheus selects both by, such as `release: kube-prometheus-stack`.
+  labels: {}
 
 # Where the scheduler's pods run.
 replicas: 2

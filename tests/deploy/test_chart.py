@@ -1,7 +1,6 @@
 """What the Helm chart renders, what its annotation policy lets through, and what its device check says."""
 
 import itertools
-import os
 import subprocess
 
 import pytest
@@ -9,7 +8,7 @@ import yaml
 
 from tests.support.admission import created, make_namespace, url_of
 from tests.support.agent import REPORT
-from tests.support.chart import CHART, ChartError, render
+from tests.support.chart import CHART, ChartError, containers, only, render
 from tests.support.client import HttpError
 from tests.support.gpupack import gpupack_binary
 from tests.support.kube_api import path_of, pods_path
@@ -30,22 +29,6 @@ GUARDED = [
     "memory-fraction.gpupack.io/main",
     "internal.gpupack.io/term",
 ]
-
-
-@pytest.fixture(scope="module")
-def helm():
-    if not find_program("helm"):
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("needs helm")
-
-
-def only(items, kind, name=None):
-    (item,) = (each for each in items if each["kind"] == kind and name in (None, name_of(each)))
-    return item
-
-
-def containers(items):
-    return {each["name"]: each for each in only(items, "Deployment")["spec"]["template"]["spec"]["containers"]}
 
 
 def test_the_plain_manifests_are_current():
@@ -117,7 +100,43 @@ def test_the_agent_gets_every_card_as_other_pods_get_theirs_but_takes_none():
     assert facts({}) == ("nvidia", "runtime.nvidia.com/gpu=all", None)
     nri = {"devices.runtimeClass": "", "devices.prefix": "a.b/gpu=", "devices.cdiAnnotations": True}
     assert facts(nri) == (None, "a.b/gpu=all", {"nvidia.cdi.k8s.io/container.agent": "a.b/gpu=all"})
+    assert facts({"devices.prefix": ""}) == ("nvidia", "all", None)
+    assert facts({"devices.prefix": "k8s.device-plugin.nvidia.com/gpu="})[1] == "management.nvidia.com/gpu=all"
+    assert facts(nri | {"agent.device": "c.d/e=f"}) == (
+        None,
+        "c.d/e=f",
+        {"nvidia.cdi.k8s.io/container.agent": "c.d/e=f"},
+    )
     assert "gpupack-agent" not in map(name_of, render({"agent.enabled": False}))
+
+
+def test_the_agent_has_a_placement_of_its_own_and_every_pod_has_the_labels():
+    tolerations = [{"key": "gpu", "operator": "Exists"}]
+    items = render({"agent.tolerations": tolerations, "agent.nodeSelector": {"pool": "a"}, "podLabels": {"team": "1"}})
+    agent, scheduler = (only(items, kind)["spec"] for kind in ("DaemonSet", "Deployment"))
+    assert agent["template"]["spec"]["tolerations"] == tolerations
+    assert agent["template"]["spec"]["nodeSelector"] == {"kubernetes.io/os": "linux", "pool": "a"}
+    assert scheduler["template"]["spec"]["nodeSelector"] == {"kubernetes.io/os": "linux"}
+    for each in (agent["template"], scheduler["template"], only(items, "Pod")):
+        assert each["metadata"]["labels"]["team"] == "1"
+    # An upgrade cannot change a selector.
+    assert "team" not in agent["selector"]["matchLabels"] | scheduler["selector"]["matchLabels"]
+
+
+def test_values_that_a_reused_release_lacks_change_nothing():
+    optional = [
+        "podLabels",
+        "openshift",
+        "monitoring",
+        "agent.nodeSelector",
+        "agent.tolerations",
+        "agent.device",
+        "agent.env",
+    ]
+    assert render(dict.fromkeys(optional)) == render()
+    assert not [
+        each for each in containers(render({"borrowing.holderLimits": None}))["gpupack"]["args"] if "limit" in each
+    ]
 
 
 def test_the_agents_variables_are_added_as_text_and_replace_the_charts_own():
@@ -138,6 +157,14 @@ def test_the_agents_variables_are_added_as_text_and_replace_the_charts_own():
         ({"agent.nodeLabels": []}, "agent.nodeLabels"),
         ({"borrowing.holderImage": ""}, "borrowing.holderImage"),
         ({"replicas": 0}, "replicas"),
+        ({"agent.nodeLabels": ["a=b=c"]}, "agent.nodeLabels"),
+        ({"agent.device": "a.b/gpu="}, "agent.device"),
+        ({"agent.env": {"NODE_NAME": "a"}}, "NODE_NAME"),
+        ({"podLabels": {"app.kubernetes.io/component": "scheduler"}}, "app.kubernetes.io/component"),
+        ({"podLabels": {"team": "a,b"}}, "podLabels"),
+        ({"borrowing.holderLimits": {"nvidia.com/gpu": 2}}, "holderLimits"),
+        ({"monitoring.podmonitor": True}, "podmonitor"),
+        ({"monitoring.prometheusRule": True}, "needs monitoring.podMonitor"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(values, message):

@@ -226,8 +226,8 @@ static struct ledger *making_a_holder(struct loan_task *task)
 
 static bool holder_is_booked(struct ledger *ledger, struct loan_task *task, struct ticket *ticket)
 {
-    json_auto_t *made =
-        holder_encode(&(struct holder_settings){"own", "pause", NULL}, task->node, task->node_uid, 1, true);
+    struct holder_settings settings = holder_defaults();
+    json_auto_t *made = holder_encode(&settings, task->node, task->node_uid, 1, true);
     json_object_set_new(tree_get(made, "metadata"), "namespace", json_string("own"));
     AUTO_POD holder = {0};
     assert_int_equal(pod_decode(made, POD_FROM_CLUSTER, &holder, &(struct error){0}), 0);

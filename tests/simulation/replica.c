@@ -109,7 +109,7 @@ void replica_start(int host)
         .leadership = leadership_create(&settings, &err),
         .address = "127.0.0.1:8888",
         .device_prefix = "",
-        .holders = {.namespace = HOLDER_NAMESPACE, .image = "pause"},
+        .holders = {.namespace = HOLDER_NAMESPACE, .image = "pause", .cpu_limit = "0", .memory_limit = "32Mi"},
     };
     EXPECT(service->leadership, "%s", err.text);
 

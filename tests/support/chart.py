@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Sequence
 
 import yaml
 
@@ -20,10 +21,25 @@ def set_options(values: Json) -> list[str]:
     return [f"--set-json={key}={json.dumps(value)}" for key, value in values.items()]
 
 
-def render(values: Json | None = None, namespace: str = "gpupack", kube_version: str = "1.34.3") -> list[Json]:
-    command = [find_program("helm"), "template", "gpupack", CHART, "--namespace", namespace]
+def render(
+    values: Json | None = None,
+    namespace: str = "gpupack",
+    kube_version: str = "1.34.3",
+    options: Sequence[str] = (),
+) -> list[Json]:
+    command = [find_program("helm"), "template", "gpupack", CHART, "--namespace", namespace, *options]
     command += ["--kube-version", kube_version, *set_options({"image.repository": "gpupack", **(values or {})})]
     done = subprocess.run(command, check=False, capture_output=True, text=True)
     if done.returncode != 0:
         raise ChartError(done.stderr)
     return [item for item in yaml.safe_load_all(done.stdout) if item]
+
+
+def only(items: Sequence[Json], kind: str, name: str | None = None) -> Json:
+    (item,) = (each for each in items if each["kind"] == kind and name in (None, each["metadata"]["name"]))
+    return item
+
+
+def containers(items: Sequence[Json]) -> dict[str, Json]:
+    """Those of the scheduler's pods, by name."""
+    return {each["name"]: each for each in only(items, "Deployment")["spec"]["template"]["spec"]["containers"]}

@@ -95,6 +95,7 @@ class ControlPlane:
             f"--client-ca-file={self.ca_file}",
             f"--token-auth-file={token_file}",
             "--authorization-mode=RBAC",
+            "--allow-privileged",
             f"--service-account-key-file={certificate}",
             f"--service-account-signing-key-file={key}",
             "--service-account-issuer=https://kubernetes.default.svc",

@@ -6,8 +6,38 @@ app.kubernetes.io/name: gpupack
 app.kubernetes.io/component: {{ . }}
 {{- end }}
 
+{{/* Takes the chart's context and the component's name. */}}
+{{- define "gpupack.podLabels" -}}
+{{ include "gpupack.labels" (last .) }}
+{{- with (first .).Values.podLabels }}{{ toYaml . | nindent 0 }}{{ end }}
+{{- end }}
+
+{{/* Any scalar as text. Helm would print a large number from a file as 1e+07. */}}
+{{- define "gpupack.text" -}}
+{{ ternary . (toJson .) (kindIs "string" .) }}
+{{- end }}
+
+{{/* Empty unless the cluster is OpenShift. */}}
+{{- define "gpupack.openshift" -}}
+{{ if or .Values.openshift (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}true{{ end }}
+{{- end }}
+
+{{/* A message, or nothing. With no cluster every lookup is empty, even that of kube-system. */}}
+{{- define "gpupack.missingRuntimeClass" -}}
+{{- $name := .Values.devices.runtimeClass -}}
+{{- if and $name (lookup "v1" "Namespace" "" "kube-system") (not (lookup "node.k8s.io/v1" "RuntimeClass" "" $name)) -}}
+The cluster has no RuntimeClass "{{ $name }}". Set devices.runtimeClass to the class of NVIDIA's runtime, or to "" where that runtime is the nodes' default. docs/start/platforms.md has the values for each kind of cluster.
+{{- end }}
+{{- end }}
+
+{{/* The device plugin's kind has no `all`. It comes from the GPU Operator, which has a kind for monitoring. */}}
+{{- define "gpupack.agentDevice" -}}
+{{- $prefix := .Values.devices.prefix | replace "k8s.device-plugin.nvidia.com/" "management.nvidia.com/" -}}
+{{ .Values.agent.device | default (printf "%sall" $prefix) }}
+{{- end }}
+
 {{- define "gpupack.image" -}}
-{{- $missing := "Set image.repository: no gpupack image is published. Build one from deploy/Containerfile and push it to a registry of yours, as docs/start/install.md shows." -}}
+{{- $missing := "Set image.repository: no gpupack image is published. Build one with `make image` and push it to a registry of yours, as docs/start/install.md shows." -}}
 {{ required $missing .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
@@ -27,8 +57,10 @@ app.kubernetes.io/component: {{ . }}
 
 {{- define "gpupack.unprivileged" -}}
 runAsNonRoot: true
+{{- if not (include "gpupack.openshift" .) }}
 runAsUser: 65532
 runAsGroup: 65532
+{{- end }}
 readOnlyRootFilesystem: true
 allowPrivilegeEscalation: false
 capabilities: {drop: [ALL]}

@@ -13,6 +13,9 @@ metadata:
   labels: {{- include "gpupack.labels" "agent" | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  {{- if include "gpupack.openshift" . }}
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

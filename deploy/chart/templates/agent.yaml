@@ -1,5 +1,9 @@
 {{- if .Values.agent.enabled }}
-{{- $allDevices := printf "%sall" .Values.devices.prefix }}
+{{- with include "gpupack.missingRuntimeClass" . }}{{ fail . }}{{ end }}
+{{- $allDevices := include "gpupack.agentDevice" . }}
+{{- $annotations := dict }}
+{{- if .Values.devices.cdiAnnotations }}{{ $_ := set $annotations "nvidia.cdi.k8s.io/container.agent" $allDevices }}{{ end }}
+{{- if include "gpupack.openshift" . }}{{ $_ := set $annotations "openshift.io/required-scc" "privileged" }}{{ end }}
 {{- /* NVIDIA's runtime adds the driver's library and every card, and the kubelet counts none as taken. */}}
 {{- $env := dict "NVIDIA_VISIBLE_DEVICES" $allDevices "NVIDIA_DRIVER_CAPABILITIES" "utility" "NVIDIA_MIG_MONITOR_DEVICES" "all" }}
 {{- if .Values.agent.driverLibraries }}{{ $_ := set $env "LD_LIBRARY_PATH" "/driver" }}{{ end -}}
@@ -16,10 +20,9 @@ spec:
     matchLabels: {{- include "gpupack.labels" "agent" | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "gpupack.labels" "agent" | nindent 8 }}
-      {{- if .Values.devices.cdiAnnotations }}
-      annotations:
-        nvidia.cdi.k8s.io/container.agent: {{ quote $allDevices }}
+      labels: {{- include "gpupack.podLabels" (list . "agent") | nindent 8 }}
+      {{- with $annotations }}
+      annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: gpupack-agent
@@ -34,17 +37,28 @@ spec:
       {{- with .Values.agent.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
-      tolerations: [{operator: Exists}]
-      nodeSelector: {kubernetes.io/os: linux}
-      # It stays through a MIG change, and lets go of the driver by itself.
+      {{- /* `helm upgrade --reuse-values` brings no defaults for values that the last release lacked. */}}
+      tolerations: {{- dig "tolerations" (list (dict "operator" "Exists")) .Values.agent | toYaml | nindent 8 }}
+      nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") (.Values.agent.nodeSelector | default dict) | toYaml | nindent 8 }}
+      # It stays through a MIG change, and lets go of the driver by itself. It keeps off nodes where the GPU Operator
+      # installs no runtime: it could never start there.
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               {{- range .Values.agent.nodeLabels }}
               - matchExpressions:
+                  {{- $label := splitList "=" . }}
+                  {{- if rest $label }}
+                  - {key: {{ first $label | quote }}, operator: In, values: [{{ last $label | quote }}]}
+                  {{- else }}
                   - {key: {{ quote . }}, operator: Exists}
                   - {key: {{ quote . }}, operator: NotIn, values: ["false"]}
+                  {{- end }}
+                  - {key: nvidia.com/gpu.deploy.operands, operator: NotIn, values: ["false"]}
+                  - {key: nvidia.com/gpu.workload.config, operator: NotIn, values: [vm-passthrough, vm-vgpu]}
+                  {{- /* Marks a node for virtual machines when they are the default. Other nodes may have it empty. */}}
+                  - {key: nvidia.com/gpu.deploy.sandbox-validator, operator: NotIn, values: ["true"]}
               {{- end }}
       containers:
         - name: agent
@@ -55,7 +69,7 @@ spec:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             {{- range $name, $value := mergeOverwrite $env (.Values.agent.env | default dict) }}
-            - {name: {{ quote $name }}, value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}}
+            - {name: {{ quote $name }}, value: {{ include "gpupack.text" $value | quote }}}
             {{- end }}
           volumeMounts:
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
@@ -70,7 +84,7 @@ spec:
             {{- if .Values.agent.privileged }}
             privileged: true
             {{- else }}
-            # For reading MIG slices.
+            # For reading MIG slices, where the runtime adds their monitor device.
             capabilities: {drop: [ALL], add: [SYS_ADMIN]}
             seccompProfile: {type: RuntimeDefault}
             {{- end }}

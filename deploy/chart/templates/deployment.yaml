@@ -21,10 +21,14 @@ spec:
     matchLabels: {{- include "gpupack.labels" "scheduler" | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "gpupack.labels" "scheduler" | nindent 8 }}
+      labels: {{- include "gpupack.podLabels" (list . "scheduler") | nindent 8 }}
       annotations:
         # kube-scheduler reads its configuration only at start.
         checksum/config: {{ include "gpupack.schedulerConfig" . | sha256sum }}
+        {{- if include "gpupack.openshift" . }}
+        # The SCC that supplies a user ID. The scheduler's image would run as root.
+        openshift.io/required-scc: restricted-v2
+        {{- end }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       serviceAccountName: gpupack
@@ -59,6 +63,18 @@ spec:
             - --holder-namespace={{ .Release.Namespace }}
             - --holder-image={{ .Values.borrowing.holderImage }}
             - --holder-priority-class=gpupack-holder
+            {{- range $name, $amount := .Values.borrowing.holderLimits }}
+            - --holder-{{ $name }}-limit={{ include "gpupack.text" $amount }}
+            {{- end }}
+            {{- with .Values.imagePullSecrets }}
+            - --holder-pull-secrets={{ range $i, $each := . }}{{ if $i }},{{ end }}{{ $each.name }}{{ end }}
+            {{- end }}
+            {{- with .Values.podLabels }}
+            - --holder-labels={{ range $i, $key := keys . | sortAlpha }}{{ if $i }},{{ end }}{{ $key }}={{ get $.Values.podLabels $key }}{{ end }}
+            {{- end }}
+            {{- if include "gpupack.openshift" . }}
+            - --holder-user=
+            {{- end }}
             {{- if not .Values.borrowing.enabled }}
             - --no-borrowing
             {{- end }}

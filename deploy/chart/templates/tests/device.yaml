@@ -3,9 +3,12 @@ kind: Pod
 metadata:
   name: gpupack-test
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "gpupack.labels" "test" | nindent 4 }}
+  labels: {{- include "gpupack.podLabels" (list . "test") | nindent 4 }}
   annotations:
     helm.sh/hook: test
+    {{- if include "gpupack.openshift" . }}
+    openshift.io/required-scc: restricted-v2
+    {{- end }}
 spec:
   restartPolicy: Never
   automountServiceAccountToken: false

@@ -1,4 +1,4 @@
-/* gpupack agent: reads the options, and keeps the Node's two annotations true until a signal comes. */
+/* gpupack agent: reads the options, and keeps the Node's two annotations true for as long as its container can. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -53,9 +53,9 @@ static void read_options(struct agent *agent, int argc, char **argv)
 
 static int print_inventory(struct machine *machine, struct error *err)
 {
-    if (machine_poll(machine, NULL, err) < 0)
+    json_auto_t *document = machine_read_once(machine, err);
+    if (!document)
         return -1;
-    json_auto_t *document = inventory_document(machine->survey.gpus);
     json_dumpf(document, stdout, JSON_INDENT(2));
     return puts("") < 0 || fflush(stdout) != 0 ? error_set(err, "cannot write to standard output") : 0;
 }
@@ -71,7 +71,7 @@ static void add_annotation(json_t *annotations, const char *key, json_t *documen
 static void publish(struct agent *agent, const json_t *node)
 {
     json_auto_t *annotations = json_object();
-    add_annotation(annotations, INVENTORY_ANNOTATION, machine_inventory(&agent->machine));
+    add_annotation(annotations, INVENTORY_ANNOTATION, machine_inventory(&agent->machine, node));
     add_annotation(annotations, REPORT_ANNOTATION, holdings_report(&agent->holdings, agent->machine.usage));
     struct error err;
     if (own_node_annotate(&agent->own, node, annotations, &err) == 0) {
@@ -82,18 +82,17 @@ static void publish(struct agent *agent, const json_t *node)
     backoff_extend(&agent->next_write, clock_ms(), POLL_MS, MOST_BACKOFF_MS);
 }
 
-static int poll_once(struct agent *agent, struct error *err)
+static enum next_step poll_once(struct agent *agent, struct error *why)
 {
     json_auto_t *node = own_node_get(&agent->own);
     if (!node)
-        return 0;
-    if (machine_poll(&agent->machine, node, err) < 0)
-        return -1;
+        return STEP_GO_ON;
+    enum next_step step = machine_poll(&agent->machine, node, why);
     if (agent->machine.survey.uuids)
         holdings_poll(&agent->holdings, node, agent->machine.survey.uuids);
-    if (clock_ms() >= agent->next_write.due_ms)
+    if (step != STEP_GO_ON || clock_ms() >= agent->next_write.due_ms)
         publish(agent, node);
-    return 0;
+    return step;
 }
 
 static int run(struct agent *agent, struct error *err)
@@ -101,18 +100,22 @@ static int run(struct agent *agent, struct error *err)
     sigset_t stop_signals = block_stop_signals();
     signal(SIGPIPE, SIG_IGN);
 
+    driver_note_module(&agent->machine.driver, agent->machine.proc);
     struct kube_client *client = kube_client_create(agent->kubeconfig, 1, err);
     if (!client)
         return -1;
     log_info("agent started", "node", agent->node_name);
     own_node_watch(&agent->own, client, agent->node_name);
-    int result;
+    enum next_step step;
     do
-        result = poll_once(agent, err);
-    while (result == 0 && sigtimedwait(&stop_signals, NULL, &(struct timespec){.tv_nsec = POLL_MS * 1000000L}) < 0);
+        step = poll_once(agent, err);
+    while (step == STEP_GO_ON &&
+           sigtimedwait(&stop_signals, NULL, &(struct timespec){.tv_nsec = POLL_MS * 1000000L}) < 0);
     own_node_stop(&agent->own);
     kube_client_destroy(client);
-    return result;
+    if (step == STEP_RESTART)
+        log_info("exiting, so that the kubelet starts a new container", "reason", err->text);
+    return step == STEP_FAIL ? -1 : 0;
 }
 
 int command_agent(int argc, char **argv)
@@ -120,8 +123,7 @@ int command_agent(int argc, char **argv)
     struct agent agent = {0};
     read_options(&agent, argc, argv);
     struct error err;
-    bool failed = nvml_load(&agent.machine.nvml, &err) < 0 ||
-                  (agent.print ? print_inventory(&agent.machine, &err) : run(&agent, &err)) < 0;
+    bool failed = (agent.print ? print_inventory(&agent.machine, &err) : run(&agent, &err)) < 0;
     if (failed && agent.print)
         fprintf(stderr, "gpupack: %s\n", err.text);
     else if (failed)

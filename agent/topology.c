@@ -18,11 +18,11 @@ static void count_nvlinks(const struct nvml *nvml, struct nv_device *card, struc
     for (unsigned link = 0; link < MAX_NVLINKS; link++) {
         unsigned active, end;
         struct nv_pci far;
-        if (nvml->link_state(card, link, &active) != NV_OK || !active)
+        if (nvml_try(nvml, link_state, card, link, &active) != NV_OK || !active)
             continue;
-        if (nvml->link_end(card, link, &end) == NV_OK && end == NV_LINK_TO_SWITCH)
+        if (nvml_try(nvml, link_end, card, link, &end) == NV_OK && end == NV_LINK_TO_SWITCH)
             own->to_switches++;
-        else if (nvml->link_pci(card, link, &far) == NV_OK)
+        else if (nvml_try(nvml, link_pci, card, link, &far) == NV_OK)
             for (size_t i = 0; i < count; i++)
                 own->to_cards[i] +=
                     far.domain == all[i].pci.domain && far.bus == all[i].pci.bus && far.device == all[i].pci.device;
@@ -35,7 +35,7 @@ static int link_score(const struct nvml *nvml, const struct survey *survey, cons
     unsigned level;
     if (from == to || !survey->cards[from] || !survey->cards[to])
         return 0;
-    if (nvml->ancestor(survey->cards[from], survey->cards[to], &level) != NV_OK || level > NV_TOPOLOGY_SYSTEM)
+    if (nvml_try(nvml, ancestor, survey->cards[from], survey->cards[to], &level) != NV_OK || level > NV_TOPOLOGY_SYSTEM)
         level = NV_TOPOLOGY_SYSTEM;
     int nvlinks = wiring[from].to_cards[to] + MIN(wiring[from].to_switches, wiring[to].to_switches);
     return FARTHEST_SCORE + NV_TOPOLOGY_SYSTEM - level + NVLINK_SCORE * nvlinks;
@@ -49,8 +49,8 @@ void survey_add_topology(const struct nvml *nvml, struct survey *survey)
         unsigned long nodes;
         if (!survey->cards[i])
             continue;
-        nvml->pci(survey->cards[i], &wiring[i].pci);
-        if (nvml->affinity(survey->cards[i], 1, &nodes, NV_SCOPE_NUMA_NODE) == NV_OK && nodes)
+        nvml_try(nvml, pci, survey->cards[i], &wiring[i].pci);
+        if (nvml_try(nvml, affinity, survey->cards[i], 1, &nodes, NV_SCOPE_NUMA_NODE) == NV_OK && nodes)
             json_object_set_new(json_array_get(survey->gpus, i), "numaNode", json_integer(__builtin_ctzl(nodes)));
     }
     for (size_t i = 0; i < count; i++)

@@ -42,16 +42,33 @@ static void add_process(json_t *usage, const char *proc, const char *uuid, const
     json_object_set_new(tree_get(usage, uid), uuid, json_integer(used_mib));
 }
 
+typedef unsigned process_list(struct nv_device *, unsigned *, struct nv_process *);
+
+/* Gives how many it has put in `out`, which has room for MAX_PROCESSES. */
+static size_t list_processes(const struct nvml *nvml, process_list *list, struct nv_device *device,
+                             struct nv_process *out)
+{
+    union {
+        struct nv_process plain[MAX_PROCESSES];
+        struct nv_wide_process wide[MAX_PROCESSES];
+    } listed;
+    unsigned count = MAX_PROCESSES;
+    if (!list || list(device, &count, listed.plain) != NV_OK || count > MAX_PROCESSES)
+        return 0;
+    for (size_t i = 0; i < count; i++)
+        out[i] = nvml->wide_processes ? listed.wide[i].process : listed.plain[i];
+    return count;
+}
+
 static void measure_unit(const struct nvml *nvml, const struct surveyed_unit *unit, const char *proc, json_t *usage)
 {
-    typeof(nvml->compute_processes) lists[] = {nvml->compute_processes, nvml->graphics_processes, nvml->mps_processes};
+    process_list *lists[] = {nvml->compute_processes ? nvml->compute_processes : nvml->old_compute_processes,
+                             nvml->graphics_processes ? nvml->graphics_processes : nvml->old_graphics_processes,
+                             nvml->mps_processes ? nvml->mps_processes : nvml->old_mps_processes};
     struct nv_process processes[ARRAY_LEN(lists) * MAX_PROCESSES];
     size_t count = 0;
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-        unsigned listed = MAX_PROCESSES;
-        if (lists[i](unit->handle, &listed, processes + count) == NV_OK)
-            count += listed;
-    }
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        count += list_processes(nvml, lists[i], unit->handle, processes + count);
     /* A process of two kinds is listed twice, each time with all of its memory. */
     for (size_t i = 0; i < count; i++) {
         size_t first = 0;

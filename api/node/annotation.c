@@ -1,4 +1,5 @@
 /* api/node/annotation.c: the gpupack.io/inventory annotation. Unknown keys pass, since a later agent may add some. */
+#include <ctype.h>
 #include <strings.h>
 
 #include "api/node/hardware.h"
@@ -56,11 +57,21 @@ static bool uuid_is_taken(const struct inventory *inventory, const char *uuid)
     return false;
 }
 
+/* A Jetson's driver gives its GPU's UUID no prefix. On another card that would be a slip. */
+static bool is_jetsons_uuid(const char *model, const char *text)
+{
+    static const char form[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    for (size_t i = 0; i < sizeof form; i++)
+        if (form[i] == 'x' ? !isxdigit((unsigned char)text[i]) : text[i] != form[i])
+            return false;
+    return strstr(model, "nvgpu") || strstr(model, "Orin") || strstr(model, "Thor");
+}
+
 /* A UUID ends up in NVIDIA_VISIBLE_DEVICES, where a comma, a number or "all" would name other devices. */
 static const char *read_uuid(const struct inventory *inventory, const json_t *object, bool slice, struct error *err)
 {
     const char *uuid = tree_text(object, "uuid"), *prefix = slice ? "MIG-" : "GPU-";
-    const char *rest = after_prefix(uuid, prefix);
+    const char *rest = !slice && is_jetsons_uuid(tree_text(object, "model"), uuid) ? uuid : after_prefix(uuid, prefix);
     /* Old drivers name a slice MIG-GPU-<uuid>/<instance>/<instance>. */
     const char *allowed = slice ? UUID_CHARACTERS "/" : UUID_CHARACTERS;
     if (!tree_get(object, "uuid"))
@@ -192,8 +203,12 @@ static int read_card(struct node_reading *reading, const json_t *gpu, struct err
     if (card->memory_mib < SUSPICIOUSLY_FEW_MIB)
         inventory_warn(reading->inventory, "card %d has memoryMiB %d; was that meant as GiB?", card->index,
                        card->memory_mib);
-    if (slices)
-        return read_slices(reading, slices, card, err);
+    if (slices) {
+        int result = read_slices(reading, slices, card, err);
+        /* Only the card's size is a guess, so this comes after its slices, which would inherit it. */
+        card->estimated = json_is_true(tree_get(gpu, "estimated"));
+        return result;
+    }
     return hardware_add_whole_unit(reading) ? 0 : error_set(err, "a node may have at most %d devices", MAX_DEVICES);
 }
 
@@ -242,6 +257,45 @@ int inventory_document_check(const json_t *document, struct error *err)
     return result;
 }
 
+/* Adds the slices that the labels count and the annotation lacks, on that many cards. */
+static void add_labelled_slices(struct node_reading *reading, const char *model, int card_count)
+{
+    const struct inventory *inventory = reading->inventory;
+    struct slice_batch slices[MAX_POOLS];
+    size_t count = 0;
+    for (size_t i = 0; i < reading->facts_count && count < MAX_POOLS; i++) {
+        const struct label_facts *facts = &reading->facts[i];
+        int missing = facts->profile.text[0] ? facts->count : 0;
+        for (size_t unit = 0; unit < inventory->unit_count; unit++)
+            missing -= strcmp(inventory->units[unit].profile, facts->profile.text) == 0;
+        if (missing > 0)
+            slices[count++] = (struct slice_batch){mig_profile_of(model, &facts->profile), facts->memory_mib, missing};
+    }
+    struct card_batch cards = {.model = model, .count = card_count, .mig = true, .estimated = true};
+    if (count > 0)
+        hardware_spread_slices(reading, &cards, slices, count);
+}
+
+/* Cards that the agent could not describe are not known to be bad, so the labels speak for them. */
+static void read_unread(struct node_reading *reading, const json_t *unread)
+{
+    const char *model = "";
+    int mig_cards = 0;
+    for (size_t i = 0; i < MIN(json_array_size(unread), MAX_CARDS); i++) {
+        const json_t *card = json_array_get(unread, i);
+        struct card said = {.health = HEALTH_BAD};
+        read_reason(card, &said, &(struct error){0});
+        inventory_warn(reading->inventory, "The agent cannot read card %" JSON_INTEGER_FORMAT ": %s.",
+                       tree_number(card, "index"), said.reason);
+        if (json_is_true(tree_get(card, "mig")) && mig_cards++ == 0)
+            model = tree_text(card, "model");
+    }
+    if (json_array_size(unread) && reading->inventory->card_count == 0)
+        reading->annotated = false;
+    else if (mig_cards && reading->plugin_present)
+        add_labelled_slices(reading, strlen(model) < MODEL_SIZE ? model : "", mig_cards);
+}
+
 int annotation_read(struct node_reading *reading, const json_t *annotation, struct error *err)
 {
     if (!json_is_string(annotation))
@@ -259,8 +313,10 @@ int annotation_read(struct node_reading *reading, const json_t *annotation, stru
     }
     bool was_over_limit = reading->over_limit;
     reading->annotated = read_document(reading, document, err) == 0;
-    if (reading->annotated)
+    if (reading->annotated) {
+        read_unread(reading, tree_get(document, "unread"));
         return 0;
+    }
     hardware_clear(reading->inventory);
     reading->over_limit = was_over_limit;
     return -1;

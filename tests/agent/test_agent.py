@@ -1,7 +1,5 @@
 """The node agent, with a fake driver and a fake kubelet, against the real API server."""
 
-import itertools
-import json
 import os
 import subprocess
 import uuid
@@ -9,82 +7,11 @@ import uuid
 import grpc
 import pytest
 
-from tests.support.agent import REPORT, Agent, Machine, PodResources
+from tests.agent.host import GPU, fail_second_card, printed, run_agent
+from tests.support.agent import REPORT
 from tests.support.audit import devices_of
-from tests.support.gpupack import gpupack_binary
 from tests.support.objects import INVENTORY, card, managed_node, mig_card, node, pod, share
 from tests.support.process import ROOT, wait_until
-
-GPU = "nvidia.com/gpu"
-
-
-@pytest.fixture
-def machine(tmp_path):
-    return Machine(tmp_path, [card(minor=1), card(minor=0), mig_card()])
-
-
-@pytest.fixture
-def kubelet(tmp_path_factory, cleanup):
-    server = PodResources(tmp_path_factory.mktemp("k") / "kubelet.sock")
-    cleanup.callback(server.stop)
-    return server
-
-
-class Host:
-    """A Node and its agent."""
-
-    def __init__(self, api, kubelet, start):
-        self.api, self.kubelet, self.start_agent = api, kubelet, start
-        self.node = api.create(node("gpu"))
-
-    def start(self):
-        self.agent = self.start_agent()
-        self.wait(lambda: "kubelet" in self.agent.output() and self.annotation(INVENTORY))
-
-    def wait(self, probe):
-        return self.agent.wait_for(probe, "the agent", 30)
-
-    def settle(self):
-        """Waits until the agent has acted on all that was so before this call."""
-        calls = self.kubelet.calls
-        self.wait(lambda: self.kubelet.calls >= calls + 3)
-
-    def annotation(self, key):
-        return json.loads(self.api.get(self.node)["metadata"].get("annotations", {}).get(key, "null"))
-
-    def change(self, **metadata):
-        self.api.patch(self.node, {"metadata": metadata})
-
-    def held(self):
-        return {pod["name"]: pod["devices"] for pod in self.annotation(REPORT)["pods"]}
-
-    def reasons(self):
-        gpus = self.annotation(INVENTORY)["gpus"]
-        assert all(gpu["healthy"] == ("reason" not in gpu) for gpu in gpus)
-        return [gpu.get("reason") for gpu in gpus]
-
-
-@pytest.fixture
-def host(api, control_plane, machine, kubelet, tmp_path, cleanup):
-    numbers = itertools.count()
-
-    def start():
-        log = tmp_path / f"agent-{next(numbers)}.log"
-        return cleanup.enter_context(Agent(log, machine, "gpu", control_plane.kubeconfig, kubelet.path))
-
-    return Host(api, kubelet, start)
-
-
-def run_agent(env, *options):
-    command = [gpupack_binary(), "agent", *options]
-    return subprocess.run(command, env={**os.environ, **env}, capture_output=True, text=True, timeout=30, check=False)
-
-
-def printed(machine):
-    machine.save()
-    result = run_agent(machine.env, "--print")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)["gpus"]
 
 
 def test_our_declarations_match_nvidias_header():
@@ -123,29 +50,6 @@ def test_a_layout_that_the_extender_would_reject_costs_only_that_card(machine):
     assert odd_start["healthy"]
     assert ["start" in each for each in odd_start["slices"]] == [False] * 4
     assert (odd_profile["healthy"], odd_profile["slices"], plain["healthy"]) == (False, [], True)
-
-
-def test_without_the_library_both_forms_fail_and_name_it(tmp_path):
-    (tmp_path / "libnvidia-ml.so.1").write_text("This hides a real driver's.")
-    for options in (["--print"], ["--node", "gpu", "--kubeconfig", tmp_path / "none"]):
-        result = run_agent({"LD_LIBRARY_PATH": str(tmp_path)}, *options)
-        assert (result.returncode, result.stdout) == (1, "")
-        assert "cannot load libnvidia-ml" in result.stderr
-
-
-def test_without_the_kernel_driver_the_daemon_fails(host, machine):
-    machine.path.unlink()
-    agent = host.start_agent()
-    assert agent.popen.wait(30) == 1
-    assert "libnvidia-ml.so.1 cannot start: Driver Not Loaded" in agent.output()
-    assert host.annotation(INVENTORY) is None
-
-
-def test_mig_without_privilege_says_what_it_needs(machine):
-    machine.save(unprivileged=True)
-    result = run_agent(machine.env, "--print")
-    assert result.returncode == 1
-    assert "CAP_SYS_ADMIN" in result.stderr
 
 
 @pytest.mark.parametrize("name", ["", "a,b"])
@@ -224,6 +128,20 @@ def test_there_is_no_report_until_there_is_a_socket(host, kubelet):
     assert host.wait(lambda: host.annotation(REPORT)) == {"version": 1, "pods": []}
 
 
+@pytest.mark.parametrize("driver", ["470.256.02", "525.147.05", "535.54.03", "535.104.05"])
+def test_each_drivers_process_list_is_read(host, machine, driver):
+    uids = [str(uuid.uuid4()) for _ in range(5)]
+    for pid, uid in enumerate(uids, 1):
+        machine.write_proc(f"{pid}/cgroup", f"0::/kubepods/pod{uid}\n")
+    gpu = machine.gpus[0]
+    processes = [{"pid": pid, "memoryMiB": pid * 100} for pid in range(1, 6)]
+    # The longest list that the agent takes, so that a buffer for narrower entries would overflow.
+    gpu |= {"processes": processes[:3], "graphicsProcesses": processes[3:4], "mpsProcesses": processes[4:] * 1024}
+    machine.save(driver=driver)
+    host.start()
+    assert host.annotation(REPORT)["usage"] == {uid: {gpu["uuid"]: pid * 100} for pid, uid in enumerate(uids, 1)}
+
+
 def test_usage_is_summed_by_pod_and_not_rewritten_at_once(host, machine):
     one, two = str(uuid.uuid4()), str(uuid.uuid4())
     systemd = f"0::/kubepods.slice/kubepods-pod{one.replace('-', '_')}.slice/cri-containerd-1.scope\n"
@@ -245,14 +163,6 @@ def test_usage_is_summed_by_pod_and_not_rewritten_at_once(host, machine):
     machine.save()
     host.wait(lambda: host.annotation(INVENTORY)["gpus"][1]["reservedMiB"])
     assert host.annotation(REPORT)["usage"] == usage
-
-
-def fail_second_card(host, machine):
-    machine.gpus[0].setdefault("xids", []).extend([13, 31, 43, 45, 68, 109])
-    machine.gpus[1].setdefault("xids", []).extend([79, 48])
-    machine.save()
-    host.wait(lambda: any(host.reasons()))
-    assert host.reasons() == [None, "Xid 79", None]
 
 
 def test_an_xid_lasts_until_a_reboot(host, machine):
@@ -293,27 +203,6 @@ def test_a_card_that_stops_answering_stays_listed_with_its_pods(host, machine, k
     host.settle()
     assert ["GPU is lost" in (reason or "") for reason in host.reasons()] == [True, False, False]
     assert host.held()["b"] == [lost["uuid"]]
-
-
-@pytest.mark.parametrize(
-    ("label", "during", "after"),
-    [("mig.config.state", "pending", "success"), ("gpu.deploy.device-plugin", "paused-for-mig-change", "true")],
-)
-def test_it_lets_go_of_the_driver_for_a_mig_change(host, machine, label, during, after):
-    host.start()
-    assert machine.driver_is_held()
-    host.change(labels={f"nvidia.com/{label}": during})
-    wait_until(lambda: not machine.driver_is_held(), "NVML to be shut down")
-    machine.gpus[2]["slices"] = []
-    machine.save()
-    host.settle()
-    assert not machine.driver_is_held()
-
-    host.change(labels={f"nvidia.com/{label}": after})
-    host.wait(lambda: host.annotation(INVENTORY)["gpus"][2]["slices"] == [])
-    fail_second_card(host, machine)
-    host.agent.stop()
-    assert not machine.driver_is_held()
 
 
 def test_the_extender_gives_linked_cards_and_shuns_a_failed_one(host, machine, api, connect):

@@ -1,5 +1,6 @@
 /* Compiles only if agent/nvml.h agrees with NVIDIA's nvml.h, which tests/agent/test_agent.py puts on the include path.
  */
+#define NVML_NO_UNVERSIONED_FUNC_DEFS /* which also declares the older calls */
 #include <nvml.h>
 
 #include "agent/nvml.h"
@@ -15,6 +16,10 @@ SAME(NV_NOT_SUPPORTED, NVML_ERROR_NOT_SUPPORTED);
 SAME(NV_NO_PERMISSION, NVML_ERROR_NO_PERMISSION);
 SAME(NV_NOT_FOUND, NVML_ERROR_NOT_FOUND);
 SAME(NV_INSUFFICIENT_SIZE, NVML_ERROR_INSUFFICIENT_SIZE);
+SAME(NV_DRIVER_NOT_LOADED, NVML_ERROR_DRIVER_NOT_LOADED);
+SAME(NV_LIBRARY_NOT_FOUND, NVML_ERROR_LIBRARY_NOT_FOUND);
+SAME(NV_FUNCTION_NOT_FOUND, NVML_ERROR_FUNCTION_NOT_FOUND);
+SAME(NV_DRIVER_MISMATCH, NVML_ERROR_LIB_RM_VERSION_MISMATCH);
 SAME(NV_TIMEOUT, NVML_ERROR_TIMEOUT);
 SAME(NV_GPU_IS_LOST, NVML_ERROR_GPU_IS_LOST);
 SAME(NV_TEXT_SIZE, NVML_DEVICE_UUID_V2_BUFFER_SIZE);
@@ -31,6 +36,8 @@ SAME_SIZE(nv_memory, nvmlMemory_v2_t);
 SAME_FIELD(nv_memory, version, nvmlMemory_v2_t, version);
 SAME_FIELD(nv_memory, total_bytes, nvmlMemory_v2_t, total);
 SAME_FIELD(nv_memory, reserved_bytes, nvmlMemory_v2_t, reserved);
+SAME_SIZE(nv_old_memory, nvmlMemory_t);
+SAME_FIELD(nv_old_memory, total_bytes, nvmlMemory_t, total);
 SAME_SIZE(nv_pci, nvmlPciInfo_t);
 SAME_FIELD(nv_pci, domain, nvmlPciInfo_t, domain);
 SAME_FIELD(nv_pci, bus, nvmlPciInfo_t, bus);
@@ -54,6 +61,7 @@ SAME_FIELD(nv_event, xid, nvmlEventData_t, eventData);
 #define nv_instance nvmlGpuInstance_st
 #define nv_events nvmlEventSet_st
 #define nv_memory nvmlMemory_v2_st
+#define nv_old_memory nvmlMemory_st
 #define nv_pci nvmlPciInfo_st
 #define nv_attributes nvmlDeviceAttributes_st
 #define nv_instance_info nvmlGpuInstanceInfo_st

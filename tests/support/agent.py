@@ -41,6 +41,9 @@ class Machine:
     def boot(self, boot_id: str) -> None:
         self.write_proc("sys/kernel/random/boot_id", f"{boot_id}\n")
 
+    def load_module(self, version: str = "580.65.06") -> None:
+        self.write_proc("driver/nvidia/version", f"NVRM version: NVIDIA UNIX x86_64 Kernel Module  {version}\n")
+
     def driver_is_held(self) -> bool:
         return Path(f"{self.path}.open").exists()
 

@@ -1,12 +1,15 @@
 #include "agent/survey.h"
 
+#include <linux/capability.h>
 #include <stdlib.h>
 
 #include "agent/card.h"
 #include "api/node/node.h"
 #include "base/json/tree.h"
 
-#define NO_PERMISSION_REASON "the agent lacks permission; set the chart's agent.privileged=true"
+enum {
+    MAX_STATUS_BYTES = 64 * 1024
+};
 
 void gpu_set_unhealthy(json_t *gpu, const char *reason)
 {
@@ -81,9 +84,22 @@ static void keep_names(struct survey *survey, const json_t *gpu)
         json_object_set(survey->uuids, tree_text(slice, "uuid"), tree_get(slice, "uuid"));
 }
 
+/* Never asks for what is already set. Only a privileged agent has CAP_SYS_MODULE. */
+static const char *refusal_reason(const char *proc)
+{
+    AUTO_BUFFER path = {0};
+    AUTO_BUFFER status = {0};
+    buffer_printf(&path, "%s/self/status", proc);
+    buffer_add_file(&status, path.data, MAX_STATUS_BYTES, &(struct error){0});
+    const char *line = status.data ? strstr(status.data, "CapEff:") : NULL;
+    if (line && strtoull(line + strlen("CapEff:"), NULL, 16) >> CAP_SYS_MODULE & 1)
+        return "refused despite privilege; set the chart's agent.device=management.nvidia.com/gpu=all";
+    return "the agent lacks permission; set the chart's agent.privileged=true";
+}
+
 static void add_unread(const struct card_reading *card)
 {
-    const char *reason = card->code == NV_NO_PERMISSION ? NO_PERMISSION_REASON : card->err.text;
+    const char *reason = card->code == NV_NO_PERMISSION ? refusal_reason(card->proc) : card->err.text;
     json_array_append_new(card->survey->unread,
                           json_pack("{s:i, s:s*, s:s*, s:o*, s:s}", "index", card->index, "uuid",
                                     card->uuid[0] ? card->uuid : NULL, "model", card->model[0] ? card->model : NULL,

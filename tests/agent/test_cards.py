@@ -46,6 +46,17 @@ def test_a_card_that_cannot_be_read_costs_only_itself(machine):
     assert {index: words[index] in reason for index, reason in reasons.items()} == dict.fromkeys(words, True)
 
 
+@pytest.mark.parametrize(
+    ("capabilities", "setting"), [("200000", "agent.privileged="), ("1ffffffffff", "agent.device=")]
+)
+def test_a_refusal_names_a_setting_that_is_not_yet_set(machine, capabilities, setting):
+    machine.write_proc("self/status", f"Name:\tgpupack\nCapEff:\t{capabilities:0>16}\n")
+    machine.gpus = [empty_mig_card()]
+    (unread,) = printed(machine, "unread", unprivileged=True)
+    assert setting in unread["reason"]
+    assert len(unread["reason"]) <= 95
+
+
 def test_a_known_card_is_not_failed_by_a_refusal_or_mistaken_for_a_lost_one(host, machine):
     host.start()
     first, second, mig = machine.gpus

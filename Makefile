@@ -1,12 +1,14 @@
 # make          builds build/gpupack
 # make run      serves the example cluster and places some pods (PORT=8888)
 # make test     runs every test; `make unit` and `make pytest` run one part (PYTEST_ARGS='-k restart')
+# make unit-arm64  builds for arm64 and runs the C tests under QEMU
 # make soak     and `make simulation`, `make planted-bugs` and `make races` hunt for rare faults
 #               (docs/internals/testing.md)
 # make lint     checks all code; `make format` fixes the layout
 # make fuzz     fuzzes each parser (FUZZ_SECONDS=600 each, FUZZ_TARGETS='json watch')
 # make bench    measures speed and memory; `make bench-quick` is the daily form
 # make install  installs under PREFIX=/usr/local and DESTDIR; `make uninstall` undoes it; `make deb` builds a package
+# make image    builds the container image (IMAGE=name:tag, IMAGE_ARCH=arm64)
 # make manifests  rewrites deploy/gpupack.yaml from the Helm chart
 # Each installs what it lacks. V=1 shows commands, WERROR=1 makes warnings fatal, SANITIZE=thread adds a sanitizer.
 
@@ -14,6 +16,7 @@ BUILD ?= build
 PORT ?= 8888
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
 
 ifdef SANITIZE
@@ -37,10 +40,12 @@ endif
 
 # pkg-config may not be installed when this file is read, so it is asked once, on first use.
 LIBRARIES := libmicrohttpd jansson libcurl gnutls yaml-0.1 libxxhash libprotobuf-c zlib
-LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARIES)))$(LIBRARY_CFLAGS)
-LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lm -ldl
+LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))$(LIBRARY_CFLAGS)
+LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lcsv -lm -ldl
 LANGUAGE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/generated $(LIBRARY_CFLAGS) $(CPPFLAGS)
-CODE_FLAGS := -pthread -Wall -Wextra -Wshadow -Wformat=2 $(if $(WERROR),-Werror) $(SANITIZER_FLAGS) $(CFLAGS)
+# A fused multiply-add rounds differently, so arm64 would otherwise place some pods elsewhere than x86-64 does.
+CODE_FLAGS := -ffp-contract=off -pthread -Wall -Wextra -Wshadow -Wformat=2 $(if $(WERROR),-Werror) \
+	$(SANITIZER_FLAGS) $(CFLAGS)
 COMPILE = $(CC) $(LANGUAGE_FLAGS) $(CODE_FLAGS)
 LINK = echo "LINK  $@" && $(CC) $(CODE_FLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
@@ -61,6 +66,13 @@ BENCH_PROGRAMS := $(BUILD)/gpupack-bench $(BUILD)/gpupack $(BUILD)/gpupack-floor
 RACE_TESTS := tests/extender/test_bursts.py tests/extender/test_scheduler.py tests/soak/test_soak.py
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*.sh tests/node/*.sh deploy/chart/files/*.sh)
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
+SYSROOT := $(CURDIR)/.tools/arm64
+# Link-time optimisation would cost more than the tests. Without it, gcc warns of branches in xxhash.h that never run.
+ARM64 := BUILD=$(BUILD)/arm64 CC='aarch64-linux-gnu-gcc --sysroot=$(SYSROOT)' AR=aarch64-linux-gnu-ar \
+	CFLAGS='-O2 -Wno-array-bounds' \
+	PKG_CONFIG='env PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig \
+	pkg-config'
+QEMU := qemu-aarch64 -L $(SYSROOT)
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.tools/bin"
 
 .PHONY: all objects programs run test unit pytest lint format bench bench-quick bench-decisions bench-bursts bench-memory clean
@@ -105,7 +117,7 @@ $(BUILD)/agent/kubelet.o: $(POD_RESOURCES).c
 $(FAKE_NVML): tests/fakes/nvml.c agent/nvml.h | needs-build
 	echo "LINK  $@"
 	mkdir -p $(@D)
-	$(CC) $(LANGUAGE_FLAGS) -O1 -shared -fPIC -o $@ $< $(shell pkg-config --libs jansson)
+	$(CC) $(LANGUAGE_FLAGS) -O1 -shared -fPIC -o $@ $< $(shell $(PKG_CONFIG) --libs jansson)
 
 $(BUILD)/libgpupack.a: $(LIBRARY_OBJECTS) $(POD_RESOURCES).o
 	rm -f $@ && $(AR) rcs $@ $^
@@ -163,7 +175,12 @@ test: all unit
 unit: $(UNIT_TESTS) $(SIMULATION)
 	scripts/run-unit-tests.sh $^
 
-.PHONY: simulation planted-bugs plant-bugs races soak
+.PHONY: unit-arm64 simulation planted-bugs plant-bugs races soak
+
+# The native program is the reference for where pods go.
+unit-arm64: $(BUILD)/gpupack needs-unit needs-arm64
+	EMULATOR='$(QEMU)' EPISODES=$(or $(EPISODES),10) $(MAKE) $(ARM64) all unit
+	scripts/compare-placements.sh $< $(QEMU) $(BUILD)/arm64/gpupack
 
 simulation: $(SIMULATION)
 	EPISODES=$(or $(EPISODES),1000) $<
@@ -185,7 +202,7 @@ soak: $(BUILD)/gpupack needs-test
 
 pytest: needs-build needs-test
 	$(MAKE) $(SANITIZED) programs
-	GPUPACK=$(BUILD)/sanitized/gpupack $(PYTHON) -m pytest $(PYTEST_ARGS)
+	GPUPACK=$(BUILD)/sanitized/gpupack $(if $(PYTEST_ARGS),,scripts/run-pytest.sh) $(PYTHON) -m pytest $(PYTEST_ARGS)
 
 # clang takes a variable that exists for its cleanup to be unused.
 fuzz: needs-build needs-fuzz

@@ -1,12 +1,23 @@
 #!/bin/bash
-# Usage: scripts/install-needs.sh build|run|unit|test|chart|fuzz|lint|deb
+# Usage: scripts/install-needs.sh build|run|unit|test|chart|fuzz|lint|deb|test-image|arm64
 # Installs what that job needs and this machine lacks. Libraries and plain programs are installed with apt-get. Servers,
 # whose packages would add system services, and what Debian does not have go into .tools.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:$PWD/.tools/bin
 readonly python=${PYTHON:-/usr/bin/python3} kubernetes_version=1.34 helm_row="kubernetes-helm=4 program helm"
-readonly unpacked=.tools/debian
+readonly unpacked=.tools/debian sysroot=.tools/arm64
+readonly library_rows="libc6-dev header stdio.h
+libmicrohttpd-dev library libmicrohttpd
+libjansson-dev library jansson
+libcurl4-gnutls-dev library libcurl
+libgnutls28-dev library gnutls
+libyaml-dev library yaml-0.1
+libxxhash-dev library libxxhash
+zlib1g-dev library zlib
+uthash-dev header uthash.h
+libcsv-dev header csv.h
+libprotobuf-c-dev library libprotobuf-c"
 read -ra compiler <<<"${CC:-cc} ${CPPFLAGS:-}"
 
 program() { command -v "$1"; }
@@ -16,6 +27,8 @@ readable() { [[ -r $1 ]]; }
 matches() { compgen -G "$1"; }
 fuzzer() { "$1" -fsanitize=fuzzer,address -x c -o /dev/null - <<<'int LLVMFuzzerTestOneInput(void) { return 0; }'; }
 cni_plugin() { [[ -x /usr/lib/cni/$1 || -x $unpacked/usr/lib/cni/$1 ]]; }
+shared_object() { PATH=$PATH:/sbin ldconfig --print-cache | grep -F "$1"; }
+in_sysroot() { grep -Fx "$1" "$sysroot/packages"; }
 module() { "$python" -c "import $1"; }
 
 # Reads rows of "PACKAGE PROBE ARGUMENT" and prints each package whose probe fails.
@@ -61,6 +74,29 @@ apt_unpack() (
     done
 )
 
+# Unpacks arm64 packages with all that they depend on. apt keeps its state apart, so dpkg gains no architecture.
+apt_sysroot() (
+    local state options package link
+    state=$(mktemp -d)
+    trap 'rm -rf "$state"' EXIT
+    mkdir -p "$state"/{lists,archives}/partial "$sysroot"
+    touch "$state/status"
+    options=(-q -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State="$state"
+        -o Dir::State::status="$state/status" -o Dir::Cache="$state")
+    quietly apt-get "${options[@]}" update || true
+    quietly apt-get "${options[@]}" install --download-only --yes --no-install-recommends "$@"
+    for package in "$state"/archives/*.deb; do
+        dpkg-deb --extract "$package" "$sysroot"
+    done
+    # An absolute link would lead to this machine's own files.
+    find "$sysroot" -type l -lname '/*' | while read -r link; do
+        ln -sfnr "$sysroot$(readlink "$link")" "$link"
+    done
+    # Debian 13's packages take this link for granted.
+    [[ -e $sysroot/lib ]] || ln -s usr/lib "$sysroot/lib"
+    printf '%s\n' "$@" >>"$sysroot/packages"
+)
+
 # with_apt WORD FUNCTION: gives FUNCTION the packages that are lacking.
 with_apt() {
     local packages
@@ -79,6 +115,7 @@ with_apt() {
 
 from_debian() { with_apt Installing apt_install; }
 unpacked_from_debian() { with_apt "Unpacking into .tools:" apt_unpack; }
+arm64_from_debian() { with_apt "Unpacking into $sysroot:" apt_sysroot; }
 
 from_conda_forge() {
     local packages
@@ -108,18 +145,8 @@ case ${1:-} in
 build)
     from_debian <<END
 gcc program ${compiler[0]}
-libc6-dev header stdio.h
 pkg-config program pkg-config
-libmicrohttpd-dev library libmicrohttpd
-libjansson-dev library jansson
-libcurl4-gnutls-dev library libcurl
-libgnutls28-dev library gnutls
-libyaml-dev library yaml-0.1
-libxxhash-dev library libxxhash
-zlib1g-dev library zlib
-uthash-dev header uthash.h
-libcsv-dev header csv.h
-libprotobuf-c-dev library libprotobuf-c
+$library_rows
 protobuf-c-compiler program protoc-c
 END
     ;;
@@ -164,6 +191,26 @@ containerd program containerd
 containernetworking-plugins cni_plugin ptp
 END
     ;;
+test-image)
+    from_debian <<END
+mmdebstrap program mmdebstrap
+libgpgme11 shared_object libgpgme.so.11
+libdevmapper1.02.1 shared_object libdevmapper.so.1.02.1
+libseccomp2 shared_object libseccomp.so.2
+END
+    # Installing it would bring the CNI plugins' DHCP service.
+    unpacked_from_debian <<<"buildah program buildah"
+    ;;
+arm64)
+    from_debian <<END
+gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
+qemu-user program qemu-aarch64
+END
+    arm64_from_debian <<END
+$(awk '{ print $1, "in_sysroot", $1 }' <<<"$library_rows")
+libcmocka-dev in_sysroot libcmocka-dev
+END
+    ;;
 chart) from_conda_forge <<<"$helm_row" ;;
 fuzz)
     from_debian <<END
@@ -183,7 +230,7 @@ END
     from_npm
     ;;
 *)
-    echo "usage: $0 build|run|unit|test|chart|fuzz|lint|deb" >&2
+    echo "usage: $0 build|run|unit|test|chart|fuzz|lint|deb|test-image|arm64" >&2
     exit 2
     ;;
 esac

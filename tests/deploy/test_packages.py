@@ -1,4 +1,4 @@
-"""gpupack as `make install` and the .deb leave it, once the sources that it was built from are gone."""
+"""gpupack as `make install` and the .deb leave it, once its sources are gone, and how `make image` picks a builder."""
 
 import os
 import shutil
@@ -7,8 +7,9 @@ import subprocess
 import pytest
 import yaml
 
+from tests.support.gpupack import gpupack_binary
 from tests.support.objects import name_of, pod, share
-from tests.support.process import ROOT
+from tests.support.process import ROOT, version_of
 
 # With a space, as paths may have.
 STAGE = "staged files"
@@ -87,3 +88,60 @@ def test_uninstall_removes_all_of_gpupack_and_nothing_else(built, tmp_path):
     run("make", "uninstall", f"DESTDIR={tmp_path / STAGE}", "PREFIX=/opt/gpupack", cwd=ROOT)
 
     assert files_under(prefix) == {path.relative_to(prefix) for path in neighbours}
+
+
+WORKS = '[ "$1" != build ] || echo "${0##*/} $*" >>"${0%/*}/builds"'
+NO_ENGINE = '[ "$1" = --version ] || { echo "Cannot connect to the engine" >&2; exit 1; }'
+BUILD_FAILS = '[ "$1" != build ]'
+
+
+@pytest.fixture
+def make_image(tmp_path):
+    """make_image(builders, *settings) runs it where those scripts are the only builders. Gives that and each build."""
+    for name in ("make", "find", "getconf", "sed", "tr", "dirname"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+    builds = tmp_path / "builds"
+    builds.touch()
+
+    def make(builders, *settings):
+        for name, script in builders.items():
+            (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+            (tmp_path / name).chmod(0o755)
+        command = ["make", "image", *settings]
+        done = subprocess.run(command, cwd=ROOT, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+        return done, [line.split() for line in builds.read_text().splitlines()]
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("builders", "settings", "expected"),
+    [
+        ({"docker": WORKS, "podman": WORKS, "buildah": WORKS}, [], "docker"),
+        ({"docker": NO_ENGINE, "podman": WORKS, "buildah": WORKS}, [], "podman"),
+        ({"docker": NO_ENGINE, "buildah": WORKS}, [], "buildah"),
+        ({"docker": WORKS, "buildah": WORKS}, ["IMAGE_BUILDER=buildah"], "buildah"),
+    ],
+)
+def test_the_first_builder_that_works_builds_the_image(make_image, builders, settings, expected):
+    done, builds = make_image(builders, *settings)
+    assert done.returncode == 0, done.stderr
+    tag = f"--tag=gpupack:{version_of(gpupack_binary())}"
+    assert builds == [[expected, "build", "--file=deploy/Containerfile", tag, "."]]
+
+
+def test_the_image_takes_a_name_an_architecture_and_a_base(make_image):
+    _, (build,) = make_image({"podman": WORKS}, "IMAGE=local.test/g:1", "IMAGE_ARCH=arm64", "IMAGE_BASE=debian:13")
+    assert {"--tag=local.test/g:1", "--platform=linux/arm64", "--build-arg=BASE=debian:13"} <= set(build)
+
+
+def test_with_no_builder_the_fault_of_each_is_told(make_image):
+    done, _ = make_image({"docker": NO_ENGINE})
+    assert done.returncode != 0
+    assert "docker: Cannot connect to the engine\n  podman: not installed\n  buildah: not installed" in done.stderr
+
+
+def test_a_build_that_fails_is_not_tried_with_another_builder(make_image):
+    done, builds = make_image({"docker": BUILD_FAILS, "podman": WORKS})
+    assert done.returncode != 0
+    assert builds == []

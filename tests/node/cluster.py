@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from tests.node.images import Image
+from tests.node.images import Image, ShippedImage
 from tests.support.client import Json
 from tests.support.control_plane import missing_programs
 from tests.support.process import ROOT, Process, find_program, wait_until
@@ -36,7 +36,7 @@ def obstacle() -> str | None:
 class NodeCluster(Process):
     """Ready once constructed. `directory` holds its logs, and has the same path on the node."""
 
-    def __init__(self, directory: Path, images: Sequence[Image]) -> None:
+    def __init__(self, directory: Path, images: Sequence[Image | ShippedImage]) -> None:
         self.directory = directory
         self._env = {
             "PATH": f"{os.environ['PATH']}:{ROOT / '.tools/bin'}",

@@ -8,7 +8,7 @@ from tests.node import previous
 from tests.node.cluster import NODE, NodeCluster, obstacle
 from tests.node.gpu_node import MANAGED, GpuNode
 from tests.node.images import GPUPACK_REPOSITORY, all_images, gpupack_image
-from tests.node.release import Release
+from tests.node.release import DRIVER_ENV, Release
 from tests.support.objects import INVENTORY, card, inventory
 from tests.support.priorities import CLASSES
 
@@ -50,7 +50,8 @@ def previous_release(cluster, shared_release):
     if not previous.is_in_clone():
         give_up(f"the upgrade starts from commit {previous.COMMIT}, which this clone lacks")
     tree, repository = previous.built_tree(), f"{GPUPACK_REPOSITORY}-previous"
-    cluster.load(gpupack_image(tree / "build/gpupack", repository))
+    # That chart has no agent.env.
+    cluster.load(gpupack_image(tree / "build/gpupack", repository, DRIVER_ENV))
     if shared_release.installed:
         shared_release.uninstall()
     shared_release.install(tree / "deploy/chart", {"image.repository": repository})

@@ -1,9 +1,11 @@
-"""Container images made of this machine's files, so that the tests need no registry and no Docker."""
+"""Container images that need no registry and no Docker: gpupack's own, and stand-ins made of this machine's files."""
 
 import hashlib
 import io
 import json
+import os
 import re
+import shutil
 import subprocess
 import tarfile
 from collections.abc import Mapping, Sequence
@@ -11,14 +13,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.support.gpupack import gpupack_binary
-from tests.support.process import find_program, version_of
+from tests.support.process import ROOT, find_program, version_of
 
 BUSYBOX = "local.test/busybox:1"
 # On the node itself, so that a pull fails at once and does not wait for DNS.
 PAUSE = "localhost/pause:1"
 HONEST_SMI = "local.test/honest-smi:1"
 LEAKY_SMI = "local.test/leaky-smi:1"
-GPUPACK_REPOSITORY = "local.test/gpupack"
+GPUPACK_REPOSITORY = "localhost/gpupack"
 SCHEDULER_REPOSITORY = "local.test/kube-scheduler"
 # As process 1, a bare sleep would ignore SIGTERM and use up each pod's grace period.
 IDLE = "trap 'exit 0' TERM; sleep 86400 & wait"
@@ -54,6 +56,16 @@ class Image:
         path.write_bytes(archive({"layer.tar": layer, **documents}, {}))
 
 
+class ShippedImage:
+    """What `make image` gives on a bootstrapped base. It is built again only when the sources have changed."""
+
+    ARCHIVE = "build/image/gpupack.tar"
+
+    def write(self, path: Path) -> None:
+        make(ROOT, self.ARCHIVE)
+        shutil.copy(ROOT / self.ARCHIVE, path)
+
+
 def archive(files: Mapping[str, bytes], links: Mapping[str, str]) -> bytes:
     result = io.BytesIO()
     with tarfile.open(fileobj=result, mode="w") as tar:
@@ -70,6 +82,12 @@ def archive(files: Mapping[str, bytes], links: Mapping[str, str]) -> bytes:
 
 def output(*command: str | Path) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def make(tree: Path, *arguments: str) -> None:
+    # The make that runs the tests passes its own settings on through the environment.
+    env = {name: value for name, value in os.environ.items() if name == "PATH" or name.lower().endswith("_proxy")}
+    subprocess.run(["make", "--directory", tree, *arguments], check=True, env=env)
 
 
 def program_files(program: str | Path, path: str) -> dict[str, bytes]:
@@ -89,11 +107,11 @@ def shell_image(name: str, files: Mapping[str, bytes] | None = None) -> Image:
     return Image(name, {**program_files(find_program("busybox"), "/bin/busybox"), **(files or {})}, config, links)
 
 
-def gpupack_image(binary: Path, repository: str) -> Image:
+def gpupack_image(binary: Path, repository: str, env: Mapping[str, str]) -> Image:
     """Laid out as by deploy/Containerfile, and tagged as the chart expects by default."""
     files = program_files(binary, "/usr/bin/gpupack")
-    # The variable is for the fake driver, which the chart mounts there.
-    config = {"Entrypoint": ["/usr/bin/gpupack"], "User": "65532:65532", "Env": ["FAKE_NVML=/driver/nvml.json"]}
+    variables = [f"{name}={value}" for name, value in env.items()]
+    config = {"Entrypoint": ["/usr/bin/gpupack"], "User": "65532:65532", "Env": variables}
     return Image(f"{repository}:{version_of(binary)}", files, config)
 
 
@@ -104,12 +122,13 @@ def scheduler_image() -> Image:
     return Image(f"{SCHEDULER_REPOSITORY}:{version_of(program)}", files, {"Env": ["PATH=/usr/local/bin"]})
 
 
-def all_images() -> Sequence[Image]:
+def all_images() -> Sequence[Image | ShippedImage]:
+    """QUICK_IMAGE=1 saves building the image, and runs the program in GPUPACK, which may be a sanitized one."""
     return [
         shell_image(BUSYBOX),
         shell_image(PAUSE),
         shell_image(HONEST_SMI, {"/bin/nvidia-smi": HONEST_SMI_SCRIPT}),
         shell_image(LEAKY_SMI, {"/bin/nvidia-smi": LEAKY_SMI_SCRIPT}),
-        gpupack_image(gpupack_binary(), GPUPACK_REPOSITORY),
+        gpupack_image(gpupack_binary(), GPUPACK_REPOSITORY, {}) if os.environ.get("QUICK_IMAGE") else ShippedImage(),
         scheduler_image(),
     ]

@@ -1,10 +1,10 @@
 """The release from which `helm upgrade` is tested, built from this repository's history."""
 
-import os
 import shutil
 import subprocess
 from pathlib import Path
 
+from tests.node.images import make
 from tests.support.process import ROOT
 
 COMMIT = "db779ce"
@@ -22,6 +22,5 @@ def built_tree() -> Path:
         tree.mkdir(parents=True, exist_ok=True)
         source = subprocess.run(["git", "-C", ROOT, "archive", COMMIT], check=True, stdout=subprocess.PIPE).stdout
         subprocess.run(["tar", "--extract", "--directory", tree], input=source, check=True)
-        # The make that runs the tests passes its own settings on through the environment.
-        subprocess.run(["make", "--directory", tree, "CFLAGS=-O0"], check=True, env={"PATH": os.environ["PATH"]})
+        make(tree, "CFLAGS=-O0")
     return tree

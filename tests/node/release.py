@@ -21,6 +21,8 @@ IMAGES = {
     "scheduler.image.repository": SCHEDULER_REPOSITORY,
     "borrowing.holderImage": PAUSE,
 }
+# The chart mounts the fake driver's folder there.
+DRIVER_ENV = {"FAKE_NVML": "/driver/nvml.json"}
 
 
 class Release:
@@ -105,4 +107,7 @@ class Release:
         return [f"{each['verb']} {each['requestURI']}" for each in fresh]
 
     def _apply(self, verb: str, chart: Path, values: Json) -> None:
-        self.helm(verb, chart, "--wait", *set_options(IMAGES | {"agent.driverLibraries": str(self.driver)} | values))
+        driver = {"agent.driverLibraries": str(self.driver)}
+        if chart == CHART:
+            driver |= {f"agent.env.{name}": value for name, value in DRIVER_ENV.items()}
+        self.helm(verb, chart, "--wait", *set_options(IMAGES | driver | values))

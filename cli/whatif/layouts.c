@@ -27,7 +27,9 @@ static bool is_recut(const struct recut *recut, size_t card)
 static bool is_idle(const struct node *node, size_t card, bool own)
 {
     const struct inventory *inventory = node->inventory;
-    if (inventory->cards[card].health == HEALTH_BAD || own == (inventory->pool_count > 0))
+    /* The agent could see only part of such a card, so its profiles are unknown. */
+    bool half_read = inventory->cards[card].estimated && inventory->cards[card].uuid[0];
+    if (half_read || inventory->cards[card].health == HEALTH_BAD || own == (inventory->pool_count > 0))
         return false;
     for (size_t i = 0; i < node->device_count && own; i++)
         if ((size_t)node_card(node, &node->devices[i]) == card && node->devices[i].state != DEVICE_EMPTY)

@@ -116,7 +116,9 @@ def test_whole_cards_count_against_a_compute_quota(api, webhook, cleanup):
 
     resources = submit(api, typed(share(gpus=2), namespace="capped"))["spec"]["containers"][0]["resources"]
 
-    assert resources["limits"] == resources["requests"] == share(compute="200", gpus="2") | {"nvidia.com/gpu.gpupack": "0"}
+    assert (
+        resources["limits"] == resources["requests"] == share(compute="200", gpus="2") | {"nvidia.com/gpu.gpupack": "0"}
+    )
     wait_until(lambda: "exceeded quota" in refusal(api, typed(share(gpus=1), namespace="capped")), "its use")
 
 

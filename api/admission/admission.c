@@ -47,13 +47,20 @@ static void judge_new_pod(const json_t *request, const struct admission_settings
         add_consent(before, routed || context.mode == MUTATE_OR_REFUSE ? after : before, out);
 }
 
+static bool evicts_live_holder(const json_t *request, const struct admission_settings *settings,
+                               struct admission_context context)
+{
+    const char *name = tree_text(request, "name");
+    return tree_is(request, "subResource", "eviction") && tree_is(request, "namespace", settings->own_namespace) &&
+           holder_has_name(name) && !(context.holder_has_ended && context.holder_has_ended(context.caller, name));
+}
+
 static void add_verdict(const json_t *request, const struct admission_settings *settings,
                         struct admission_context context, struct buffer *out)
 {
     json_t *object = tree_get(request, "object");
     bool is_pod = tree_is(tree_get(request, "kind"), "kind", "Pod");
-    if (tree_is(request, "subResource", "eviction") && tree_is(request, "namespace", settings->own_namespace) &&
-        holder_has_name(tree_text(request, "name"))) {
+    if (evicts_live_holder(request, settings, context)) {
         /* As a disruption budget answers, so that a drain tries again. */
         add_refusal(429, "TooManyRequests",
                     "this pod keeps a GPU for the pods that share it, and gpupack deletes it after the last of them",

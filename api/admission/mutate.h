@@ -22,6 +22,9 @@ enum admission_mode {
 struct admission_context {
     enum admission_mode mode;
     bool dra_serves_plain_pods;
+    /* Needed for evictions, which are judged before the API server looks whether the pod still exists. */
+    bool (*holder_has_ended)(void *caller, const char *name);
+    void *caller;
 };
 
 /* Whether only the default scheduler may place the pod. If so, and it names gpupack's, this changes that. */

@@ -6,6 +6,7 @@
 
 #include "api/admission/admission.h"
 #include "base/clock.h"
+#include "base/json/tree.h"
 #include "base/log.h"
 
 /* Paths of their own, so that a replica too old to know one answers 404, and the entry's failure policy applies. */
@@ -16,7 +17,11 @@
 #define DNS_NAME DNS_LABEL "(\\." DNS_LABEL ")*"
 #define TAINT_KEY "(" DNS_NAME "/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?"
 
-/* Anyone may call it, since it only answers with a patch for what it was sent. */
+enum {
+    READ_MS = 2000 /* with the wait for a turn, within the 5 s that the API server gives a webhook */
+};
+
+/* Anyone may call it, since it changes nothing. */
 static const struct http_limits webhook_limits = {
     .body_bytes = 8 * MIB,
     .buffered_bytes = 32 * MIB,
@@ -57,9 +62,27 @@ int webhook_check(const struct webhook_settings *settings, struct error *err)
     return 0;
 }
 
+/* Anyone can call the webhook, so these reads go one at a time. In doubt the holder is kept, and a drain asks again. */
+static bool holder_has_ended(void *caller, const char *name)
+{
+    struct webhook *webhook = caller;
+    if (pthread_mutex_timedlock(&webhook->reading, &(struct timespec){.tv_sec = clock_wall().tv_sec + 2}) != 0)
+        return false;
+    char *path = kube_pod_path(webhook->namespace.data, name, NULL);
+    json_auto_t *pod = NULL;
+    int status =
+        kube_call(webhook->service->kube, &(struct kube_call){"GET", path, NULL, READ_MS}, &pod, &(struct error){0});
+    pthread_mutex_unlock(&webhook->reading);
+    free(path);
+    return status == MHD_HTTP_NOT_FOUND || tree_get(pod, "metadata", "deletionTimestamp") ||
+           tree_is(tree_get(pod, "status"), "phase", "Failed") ||
+           tree_is(tree_get(pod, "status"), "phase", "Succeeded");
+}
+
 static struct admission_context context_of(struct webhook *webhook, const char *path)
 {
-    struct admission_context context = {MUTATE_OR_REFUSE, routing_dra_serves_plain_pods(webhook)};
+    struct admission_context context = {MUTATE_OR_REFUSE, routing_dra_serves_plain_pods(webhook), holder_has_ended,
+                                        webhook};
     if (strcmp(path, PLAIN_PATH) == 0)
         context.mode = routing_takes_plain_pods(webhook) ? ROUTE_OR_LEAVE : LEAVE_ALONE;
     return context;
@@ -88,8 +111,12 @@ int webhook_start(const struct webhook_settings *settings, struct service *servi
 {
     struct webhook *webhook = service->webhook = NEW(struct webhook);
     size_t slash = strcspn(settings->secret, "/");
-    *webhook = (struct webhook){service, settings->admission, settings->configuration, settings->secret + slash + 1,
-                                .certificate.lock = PTHREAD_MUTEX_INITIALIZER};
+    *webhook = (struct webhook){service,
+                                settings->admission,
+                                settings->configuration,
+                                settings->secret + slash + 1,
+                                .certificate.lock = PTHREAD_MUTEX_INITIALIZER,
+                                .reading = PTHREAD_MUTEX_INITIALIZER};
     webhook->started_s = clock_wall().tv_sec;
     buffer_add(&webhook->namespace, settings->secret, slash);
     webhook->admission.own_namespace = webhook->namespace.data;

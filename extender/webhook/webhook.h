@@ -45,6 +45,7 @@ struct webhook {
     struct trust trust;
     struct routing routing;
     time_t started_s;
+    pthread_mutex_t reading; /* a holder from the API server */
 };
 
 /* Sets service->webhook, and service->webhook_untrusted until the API server would accept this replica's certificate.

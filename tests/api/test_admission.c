@@ -102,7 +102,7 @@ static void test_pod(void **state)
     struct error err;
     json_auto_t *pod = parse(row->pod);
     assert_int_equal(
-        admission_mutate(pod, "default", &settings, (struct admission_context){MUTATE_OR_REFUSE, false}, &err), 0);
+        admission_mutate(pod, "default", &settings, (struct admission_context){.mode = MUTATE_OR_REFUSE}, &err), 0);
     json_t *found = tree_get(pod, "metadata", row->field);
     found = found ? found : tree_get(pod, "spec", row->field);
     assert_tree(found ? found : tree_get(json_array_get(tree_get(pod, "spec", "containers"), 0), row->field),
@@ -110,7 +110,7 @@ static void test_pod(void **state)
 
     json_auto_t *again = json_deep_copy(pod);
     assert_int_equal(
-        admission_mutate(again, "default", &settings, (struct admission_context){MUTATE_OR_REFUSE, false}, &err), 0);
+        admission_mutate(again, "default", &settings, (struct admission_context){.mode = MUTATE_OR_REFUSE}, &err), 0);
     assert_true(json_equal(again, pod));
 }
 
@@ -142,7 +142,7 @@ static void test_review(void **state)
     struct error err;
     tree_write(review, &body);
     assert_int_equal(admission_answer((struct span){body.data, body.length}, &settings,
-                                      (struct admission_context){MUTATE_OR_REFUSE, false}, &reply, &err),
+                                      (struct admission_context){.mode = MUTATE_OR_REFUSE}, &reply, &err),
                      row->result);
     assert_contains(row->result < 0 ? err.text : reply.data, row->part);
 }
@@ -172,7 +172,7 @@ static void test_plain_pod(void **state)
     tree_write(review, &body);
     struct span text = {body.data, body.length};
     assert_int_equal(admission_answer(text, &settings,
-                                      (struct admission_context){row->may_route ? ROUTE_OR_LEAVE : LEAVE_ALONE, false},
+                                      (struct admission_context){.mode = row->may_route ? ROUTE_OR_LEAVE : LEAVE_ALONE},
                                       &reply, &err),
                      0);
     assert_contains(reply.data, row->patched ? "\"allowed\":true,\"patchType\"" : "\"allowed\":true}}");

@@ -32,7 +32,7 @@ static void fuzz_webhook(struct span input)
     static const struct admission_settings settings = {"gpupack", "nvidia", "nvidia.com/gpu,a", "gpupack", true};
     AUTO_BUFFER reply = {0};
     struct error err;
-    if (admission_answer(input, &settings, (struct admission_context){MUTATE_OR_REFUSE, false}, &reply, &err) < 0)
+    if (admission_answer(input, &settings, (struct admission_context){.mode = MUTATE_OR_REFUSE}, &reply, &err) < 0)
         return;
     assert(is_json((struct span){reply.data, reply.length}));
 
@@ -40,11 +40,11 @@ static void fuzz_webhook(struct span input)
     json_auto_t *review = json_loadb(input.start, input.length, 0, NULL);
     json_t *pod = tree_get(review, "request", "object");
     if (!pod ||
-        admission_mutate(pod, "default", &settings, (struct admission_context){MUTATE_OR_REFUSE, false}, &err) < 0)
+        admission_mutate(pod, "default", &settings, (struct admission_context){.mode = MUTATE_OR_REFUSE}, &err) < 0)
         return;
     json_auto_t *again = json_deep_copy(pod);
     int result =
-        admission_mutate(again, "default", &settings, (struct admission_context){MUTATE_OR_REFUSE, false}, &err);
+        admission_mutate(again, "default", &settings, (struct admission_context){.mode = MUTATE_OR_REFUSE}, &err);
     assert(result == 0 && json_equal(again, pod));
 }
 

@@ -208,5 +208,11 @@ def test_only_a_holder_is_kept_from_eviction_and_also_while_gpupack_is_down(api,
     names = [(NAMESPACE, "gpupack-holder-1"), (NAMESPACE, "other"), ("default", "gpupack-holder-1")]
     pods = [api.create(objects.in_namespace(space, objects.pod(name, nodeName="a"))) for space, name in names]
     wait_until(lambda: list(map(evict, pods)) == [429, 201, 201], "the holder alone to be kept")
+    # A drain goes on asking until it hears that the pod has gone.
+    ended = api.create(objects.in_namespace(NAMESPACE, objects.pod("gpupack-holder-2", nodeName="a")))
+    api.delete(ended, 60)
+    assert evict(ended) == 201
+    api.delete(ended)
+    assert evict(ended) == 404
     webhook.stop()
     assert list(map(evict, pods)) == [500, 201, 201]

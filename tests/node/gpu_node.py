@@ -118,6 +118,10 @@ class GpuNode:
 
         wait_until(lambda: faults() == {uuid: f"Xid {xid}"}, "/state to say why the card failed", TIMEOUT_S)
 
+    def driver_is_in_use(self) -> bool:
+        """Whether any process on the node has the driver's library loaded."""
+        return bool(self.cluster.run("sh", "-c", "grep -ls libnvidia-ml /proc/[0-9]*/maps", check=False).stdout)
+
     def evict(self, pod: Json) -> str:
         """Asks as a drain does. Gives the refusal, or ''."""
         metadata = {key: pod["metadata"][key] for key in ("namespace", "name")}

@@ -52,13 +52,13 @@ def test_the_upgrade_completes_within_budgets_and_fractions_run_again(cluster, n
         eviction.result()
     assert disturbed(cluster, *before.values()) == [name_of(before[name]) for name in before if name != "cpu"]
 
-    assert node.machine.driver_is_held()
+    assert node.driver_is_in_use()
     operator.pause_its_parts(has_plugin)
-    wait_until(lambda: not node.machine.driver_is_held(), "the agent to let go of the driver", TIMEOUT_S)
+    wait_until(lambda: not node.driver_is_in_use(), "the agent to let go of the driver", TIMEOUT_S)
     operator.resume_its_parts(has_plugin)
     node.machine.save(driver=NEW)
     operator.validate(has_plugin)
-    assert not node.machine.driver_is_held()
+    assert not node.driver_is_in_use()
     operator.uncordon()
 
     wait_until(lambda: driver_of(cluster) == NEW, "the agent to read the new driver", TIMEOUT_S)

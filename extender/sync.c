@@ -3,6 +3,8 @@
 #include "api/kube/objects.h"
 #include "api/kube/watch.h"
 #include "api/node/node.h"
+#include "api/pod/keys.h"
+#include "api/pod/resources.h"
 #include "base/json/tree.h"
 #include "base/log.h"
 #include "extender/leader/term.h"
@@ -122,9 +124,10 @@ static void pod_changed(struct service *service, const json_t *tree)
         log_error("pod cannot be read", "error", err.text);
         return;
     }
-    /* One that was wired by hand still lacks our scheduler. */
-    pod.unwired |= service->webhook && !*pod.node_name && pod.needs && pod.needs->request.container_count &&
-                   pod.needs->scheduler_key != key_of(service->webhook->admission.scheduler_name);
+    /* One that is mistaken, or was wired by hand, shows it by its scheduler. */
+    pod.unwired |= service->webhook && !*pod.node_name &&
+                   !tree_is(tree_get(tree, "spec"), "schedulerName", service->webhook->admission.scheduler_name) &&
+                   pod_find_resource(tree, is_own_resource);
     LOCK(service);
     ledger_pod_seen(service->ledger, &pod);
 }

@@ -5,6 +5,11 @@
 
 #include "ledger/features.h"
 
+enum {
+    /* A driver that restarts withdraws its slices meanwhile. */
+    LINGER_MS = 10 * 60 * 1000
+};
+
 struct dra_object {
     uint64_t key;
     struct dra_node *node;
@@ -15,6 +20,8 @@ struct dra_object {
 
 /* It is kept by name, since the objects can come before the Node and outlast it. */
 struct dra_node {
+    struct link link; /* among the lingering, while it has no objects */
+    int64_t until_ms; /* of that; 0 until the time is next told */
     uint64_t key;
     struct dra_object *objects;
     struct inventory *described; /* what the Node itself says; or NULL */
@@ -23,6 +30,7 @@ struct dra_node {
 struct dra {
     struct key_map objects[DRA_KINDS], nodes;
     uint32_t lists[DRA_KINDS];
+    struct list lingering;
 };
 
 static void *find(const struct key_map *map, uint64_t key)
@@ -33,8 +41,8 @@ static void *find(const struct key_map *map, uint64_t key)
 
 static struct inventory *inventory_of(const struct dra_node *node)
 {
-    if (!node->described || !node->objects)
-        return inventory_share(node->described);
+    if (!node->described)
+        return NULL;
     struct dra_facts all = {0};
     for (const struct dra_object *object = node->objects; object; object = object->next) {
         for (size_t i = 0; i < object->facts.device_count; i++)
@@ -72,13 +80,28 @@ static struct dra_node *node_named(struct ledger *ledger, const char *name)
 /* Accepts NULL. */
 static void renew(struct ledger *ledger, struct dra_node *node)
 {
-    if (node && node->described)
-        node_set(ledger, cluster_find(&ledger->cluster, node->key), inventory_of(node));
-    if (!node || node->objects)
+    if (!node)
         return;
-    key_map_remove(&((struct dra *)ledger->parts[DRA])->nodes, node->key);
-    inventory_destroy(node->described);
-    free(node);
+    node->until_ms = 0;
+    link_move(&node->link, node->objects ? NULL : &((struct dra *)ledger->parts[DRA])->lingering);
+    if (node->described)
+        node_set(ledger, cluster_find(&ledger->cluster, node->key), inventory_of(node));
+}
+
+static void reopen_nodes(const struct event *event)
+{
+    struct dra *dra = event->ledger->parts[DRA];
+    struct link *first = dra->lingering.first;
+    for (struct link *link = first ? first->prev : NULL; link && !((struct dra_node *)link)->until_ms;
+         link = link->prev)
+        ((struct dra_node *)link)->until_ms = event->now_ms + LINGER_MS;
+    for (struct dra_node *node; (node = (struct dra_node *)dra->lingering.first) && node->until_ms <= event->now_ms;) {
+        link_move(&node->link, NULL);
+        key_map_remove(&dra->nodes, node->key);
+        if (node->described)
+            node_set(event->ledger, cluster_find(&event->ledger->cluster, node->key), node->described);
+        free(node);
+    }
 }
 
 /* Gives the node that it was on, or NULL. */
@@ -178,4 +201,4 @@ static void end(const struct event *event)
         key_map_free(&dra->objects[kind]);
 }
 
-const struct feature dra_feature = {sizeof(struct dra), .on = {[LEDGER_ENDING] = end}};
+const struct feature dra_feature = {sizeof(struct dra), .on = {[TIME_PASSED] = reopen_nodes, [LEDGER_ENDING] = end}};

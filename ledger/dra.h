@@ -1,5 +1,5 @@
-/* ledger/dra.h: the ResourceSlices and ResourceClaims of NVIDIA's DRA driver. While a node has either, its inventory is
- * made from them, and gpupack hands out nothing there. */
+/* ledger/dra.h: the ResourceSlices and ResourceClaims of NVIDIA's DRA driver. While a node has either, and for a while
+ * after, its inventory is made from them, and gpupack hands out nothing there. */
 #pragma once
 #include "ledger/types.h"
 #include "scoring/model/dra.h"

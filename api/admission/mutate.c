@@ -89,9 +89,8 @@ static void write_out_compute(json_t *container, const struct container_request 
 /* Whether a device plugin or DRA may answer it with a GPU. The container's own variable would override theirs. */
 static bool may_be_gpu(const char *resource)
 {
-    return !after_prefix(resource, GPUPACK_PREFIX) &&
-           (after_prefix(resource, NVIDIA_PREFIX) || strcasestr(resource, "gpu") || is_foreign_resource(resource) ||
-            is_device_class_resource(resource));
+    return !is_own_resource(resource) && (after_prefix(resource, NVIDIA_PREFIX) || strcasestr(resource, "gpu") ||
+                                          is_foreign_resource(resource) || is_device_class_resource(resource));
 }
 
 static bool may_get_gpu(const json_t *container)
@@ -134,25 +133,21 @@ static void mark_as_gpu_pod(json_t *spec, const struct needs *needs)
     json_object_set_new(object_at(resources, "limits"), RESOURCE_MARK, json_string("0"));
 }
 
-static bool is_own_resource(const char *name)
+static bool has_constraint(const json_t *pod)
 {
-    return after_prefix(name, GPUPACK_PREFIX);
+    const json_t *annotations = tree_get(pod, "metadata", "annotations");
+    return tree_get(annotations, ANNOTATION_ISOLATION) || tree_get(annotations, ANNOTATION_MIN_MEMORY) ||
+           tree_get(annotations, ANNOTATION_MODELS);
 }
 
-static bool has_own_annotation(const json_t *pod)
-{
-    tree_each_member (key, value, tree_get(pod, "metadata", "annotations"))
-        if (after_prefix(key, GPUPACK_PREFIX) && strcmp(key, ANNOTATION_ALLOCATION) != 0)
-            return true;
-    return false;
-}
-
-/* Two schedulers that allocate ResourceClaims can give a device twice. Only gpupack honours its annotations. */
+/* Two schedulers that allocate ResourceClaims can give a device twice. But only gpupack heeds a constraint on a
+ * plugin's devices, so such a pod stays, and is kept off the nodes that have GPUs to claim. */
 static bool belongs_to_default_scheduler(const json_t *pod, struct admission_context context)
 {
-    return !pod_find_resource(pod, is_own_resource) &&
-           (pod_has_claims(pod) ||
-            (context.dra_serves_plain_pods && !has_own_annotation(pod) && pod_find_resource(pod, is_seat_resource)));
+    bool has_seats = pod_find_resource(pod, is_seat_resource);
+    if (pod_find_resource(pod, is_own_resource) || (has_seats && has_constraint(pod)))
+        return false;
+    return pod_has_claims(pod) || (context.dra_serves_plain_pods && has_seats);
 }
 
 bool admission_hand_back(json_t *pod, const struct admission_settings *settings, struct admission_context context)

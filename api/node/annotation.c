@@ -315,6 +315,8 @@ int annotation_read(struct node_reading *reading, const json_t *annotation, stru
     reading->annotated = read_document(reading, document, err) == 0;
     if (reading->annotated) {
         read_unread(reading, tree_get(document, "unread"));
+        reading->lists_every_card = reading->inventory->card_count && !json_array_size(tree_get(document, "unread"));
+        reading->by_agent = tree_get(document, "bootID");
         return 0;
     }
     hardware_clear(reading->inventory);

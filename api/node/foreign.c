@@ -5,6 +5,7 @@
 #include "api/node/label.h"
 
 #define HAMI_ANNOTATION "hami.io/node-nvidia-register"
+#define OLD_HAMI_ANNOTATION "4pd.io/node-nvidia-register"
 #define HAMI_VENDOR "NVIDIA-"
 
 /* HAMi lists its cards as JSON or, in older releases, as "UUID,replicas,MiB,compute,model,…:" for each. */
@@ -38,21 +39,33 @@ static void describe_as_hami_does(struct label_facts *facts, const json_t *cards
     facts->memory_mib = MIN(MAX(tree_number(first, "devmem"), 0), MAX_DEVICE_MIB);
 }
 
-/* The annotation outlives HAMi, so it counts only while the capacity is what it describes. */
-void hami_annotation_read(struct node_reading *reading, const json_t *annotations)
+/* HAMi can give its resource any name. */
+static bool has_other_resource_of(const json_t *status, int64_t capacity)
 {
-    const json_t *annotation = tree_get(annotations, HAMI_ANNOTATION);
-    if (!annotation || !reading->plugin_present)
+    tree_each_member (name, value, tree_get(status, "capacity"))
+        if (strchr(name, '/') && !is_seat_resource(name) &&
+            strtoll(tree_scalar_text(value) ?: "", NULL, 10) == capacity)
+            return true;
+    return false;
+}
+
+/* The annotation outlives HAMi, so it counts only while a resource has the capacity that it describes. */
+void hami_annotation_read(struct node_reading *reading, const json_t *annotations, const json_t *status)
+{
+    const char *key = tree_get(annotations, HAMI_ANNOTATION) ? HAMI_ANNOTATION : OLD_HAMI_ANNOTATION;
+    if (!tree_get(annotations, key))
         return;
-    json_auto_t *cards = hami_cards(tree_string_or_empty(annotation));
+    json_auto_t *cards = hami_cards(tree_text(annotations, key));
     int64_t replicas = 0, capacity = 0;
     tree_each_item (card, cards)
         replicas += MIN(MAX(tree_number(card, "count"), 0), MAX_REPLICAS);
     for (size_t i = 0; i < reading->pool_count; i++)
         capacity += reading->inventory->pools[i].allocatable ? reading->advertised[i].capacity : 0;
-    if (replicas && capacity && replicas != capacity)
+    if (replicas && has_other_resource_of(status, replicas))
+        reading->foreign_sign = key;
+    if (!reading->plugin_present || (replicas && capacity && replicas != capacity))
         return;
-    reading->foreign_sign = HAMI_ANNOTATION;
+    reading->foreign_sign = key;
     reading->pools_are_foreign = true;
     if (replicas && json_array_size(cards) <= MAX_CARDS)
         describe_as_hami_does(&reading->facts[WHOLE_GPU_FACTS], cards);

@@ -43,7 +43,7 @@ static void warn_of_unknown_keys(struct inventory *inventory, json_t *map, const
     }
 }
 
-static void read_hardware(struct node_reading *reading, const json_t *annotations)
+static void read_hardware(struct node_reading *reading, const json_t *annotations, const json_t *status)
 {
     const json_t *annotation = tree_get(annotations, INVENTORY_ANNOTATION);
     struct error err;
@@ -52,12 +52,12 @@ static void read_hardware(struct node_reading *reading, const json_t *annotation
     else
         nvidia_labels_read(reading);
     cloud_labels_read(reading);
-    hami_annotation_read(reading, annotations);
+    hami_annotation_read(reading, annotations, status);
     if (annotation && annotation_read(reading, annotation, &err) < 0)
         inventory_warn(reading->inventory, "Annotation " INVENTORY_ANNOTATION " is ignored until it is corrected: %s.",
                        err.text);
-    pools_settle_sharing(reading);
     stale_pools_drop(reading);
+    pools_settle_sharing(reading);
     if (!reading->annotated && !reading->over_limit)
         labelled_cards_add(reading);
     pools_fill(reading);
@@ -190,7 +190,7 @@ struct inventory *node_decode(const json_t *node)
 
     resources_read(&reading, tree_get(node, "status"));
     foreign_resources_read(&reading, tree_get(node, "status"));
-    read_hardware(&reading, annotations);
+    read_hardware(&reading, annotations, tree_get(node, "status"));
     inventory->own_closed =
         label_is_true(&reading, MANAGED_LABEL) ? take_own_cards(&reading, annotation != NULL) : REFUSAL_NOT_MANAGED;
     if (reading.annotated && tree_get(annotations, REPORT_ANNOTATION))

@@ -41,13 +41,13 @@ static int known_devices(const struct node_reading *reading, const struct label_
     return reading->annotated ? count_units(reading->inventory, facts->profile.text) : facts->count;
 }
 
-/* A smaller surplus may be cards of another model. */
+/* Unless the agent has counted the cards, a small surplus may be cards of another model. */
 static bool must_be_replicas(const struct node_reading *reading, const struct advertised *advertised)
 {
     const struct label_facts *facts = &reading->facts[advertised->facts_at];
     int known = known_devices(reading, facts);
-    return known && !facts->profile.text[0] && advertised->capacity > MAX(known, MOST_CARDS_IN_A_MACHINE) &&
-           advertised->capacity % known == 0;
+    int most_cards = reading->by_agent && reading->lists_every_card ? known : MAX(known, MOST_CARDS_IN_A_MACHINE);
+    return known && !facts->profile.text[0] && advertised->capacity > most_cards && advertised->capacity % known == 0;
 }
 
 static void guess_replicas(struct node_reading *reading, struct pool_spec *pool, struct advertised *advertised)

@@ -40,8 +40,10 @@ struct node_reading {
     bool gke;              /* the facts come from GKE's labels */
     bool mixed;            /* NVIDIA's mixed strategy is configured, and MIG may be on */
     bool mig_everywhere;
-    bool mig_invalid; /* MIG is on, and the labels do not say how the cards are divided */
-    bool annotated;   /* cards and units come from the annotation */
+    bool mig_invalid;      /* MIG is on, and the labels do not say how the cards are divided */
+    bool annotated;        /* cards and units come from the annotation */
+    bool lists_every_card; /* and that names none as unread */
+    bool by_agent;         /* and not by hand */
     bool over_limit;
     const char *foreign_sign;     /* the key that shows another scheduler's plugin; or NULL */
     const char *renamed_resource; /* or NULL */
@@ -61,7 +63,7 @@ bool gke_labels_apply(const struct node_reading *reading);
 void gke_labels_read(struct node_reading *reading);
 void nvidia_labels_read(struct node_reading *reading);
 void cloud_labels_read(struct node_reading *reading);
-void hami_annotation_read(struct node_reading *reading, const json_t *annotations);
+void hami_annotation_read(struct node_reading *reading, const json_t *annotations, const json_t *status);
 bool gke_serves_gpus(const struct node_reading *reading); /* with its own plugin */
 int32_t gke_memory_mib(const char *accelerator);          /* a card's, estimated; 0 if unknown */
 bool gke_allows_several_replicas(const struct label_facts *facts, const struct advertised *advertised);
@@ -69,11 +71,11 @@ bool gke_allows_several_replicas(const struct label_facts *facts, const struct a
 /* annotation.c: adds cards and POOL_NONE units, or fails and adds none. */
 int annotation_read(struct node_reading *reading, const json_t *annotation, struct error *err);
 
+/* stale.c: removes the pools that the labels or the inventory rule out. */
+void stale_pools_drop(struct node_reading *reading);
+
 /* pools.c: settles each pool's replicas, and how many devices are behind it. */
 void pools_settle_sharing(struct node_reading *reading);
-
-/* stale.c: removes the pools that the labels rule out. */
-void stale_pools_drop(struct node_reading *reading);
 
 /* labelled.c: adds the cards and POOL_NONE units that the facts describe. */
 void labelled_cards_add(struct node_reading *reading);

@@ -35,6 +35,11 @@
 #define DEFAULT_SCHEDULER "default-scheduler"
 #define VISIBLE_DEVICES_VARIABLE "NVIDIA_VISIBLE_DEVICES"
 
+static inline bool is_own_resource(const char *name)
+{
+    return after_prefix(name, GPUPACK_PREFIX);
+}
+
 /* Whether it is a device plugin's resource for cards or slices. The other nvidia.com resources are only counted. */
 static inline bool is_seat_resource(const char *name)
 {

@@ -3,6 +3,8 @@
 
 #include <microhttpd.h>
 
+#include "api/pod/keys.h"
+#include "api/pod/resources.h"
 #include "base/clock.h"
 #include "base/json/tree.h"
 #include "base/log.h"
@@ -10,6 +12,10 @@
 #include "extender/events.h"
 #include "extender/pod_calls.h"
 #include "extender/webhook/webhook.h"
+
+enum {
+    SETTLING_S = 3
+};
 
 /* A Job would count the deletion as a failure. */
 static bool would_be_replaced(const json_t *pod)
@@ -21,12 +27,13 @@ static bool would_be_replaced(const json_t *pod)
     return false;
 }
 
-/* If a pod younger than the webhook has missed it, its replacement would too. */
+/* If a pod has missed the webhook as it is today, its replacement would too. The API server takes a moment to learn of
+ * a new one. */
 static bool predates_webhook(const struct service *service, const json_t *pod)
 {
     struct tm created = {0};
     return service->webhook && strptime(tree_text(pod, "metadata", "creationTimestamp"), "%FT%TZ", &created) &&
-           timegm(&created) < service->webhook->started_s;
+           timegm(&created) < service->webhook->changed_s + SETTLING_S;
 }
 
 static int mend(struct service *service, const struct pod_ref *ref, struct error *err)
@@ -35,19 +42,21 @@ static int mend(struct service *service, const struct pod_ref *ref, struct error
     int status = pod_call(service, ref, "GET", "", NULL, clock_ms() + CALL_MS, &pod, err);
     if (!pod || !tree_is(tree_get(pod, "metadata"), "uid", ref->uid) || *tree_text(pod, "spec", "nodeName"))
         return status;
+    const char *cause = pod_find_resource(pod, is_own_resource)
+                            ? "It was created while gpupack's webhook was not installed, so it cannot be given a GPU"
+                            : "It names gpupack's scheduler, so it cannot get the GPUs that DRA serves";
+    struct error message;
     if (!would_be_replaced(pod) || !predates_webhook(service, pod)) {
-        pod_event(service, ref, "Warning", "MissedWebhook",
-                  "It was created while gpupack's webhook was not installed, so it cannot be given a GPU. Delete it, "
-                  "and create it again");
+        error_format(&message, "%s. Delete it, and create it again", cause);
+        pod_event(service, ref, "Warning", "MissedWebhook", message.text);
         return status;
     }
     json_auto_t *options = json_pack("{s:{s:s, s:s}}", "preconditions", "uid", ref->uid, "resourceVersion",
                                      tree_text(pod, "metadata", "resourceVersion"));
     status = pod_call(service, ref, "DELETE", "", options, clock_ms() + CALL_MS, NULL, err);
+    error_format(&message, "%s. It was deleted, so that its controller creates it again", cause);
     if (kube_status_ok(status))
-        pod_event(service, ref, "Normal", "MissedWebhook",
-                  "Deleted while pending, so that its controller creates it again: it was created while gpupack's "
-                  "webhook was not installed");
+        pod_event(service, ref, "Normal", "MissedWebhook", message.text);
     return status;
 }
 

@@ -8,6 +8,7 @@
 #include "extender/controllers/controllers.h"
 #include "extender/dra.h"
 #include "extender/webhook/webhook.h"
+#include "ledger/unwired.h"
 
 enum {
     LOOK_EVERY_MS = 5000,
@@ -98,8 +99,15 @@ enum step routing_step(struct service *service)
     enum obstacle found = look_for_dra(service->kube, &err);
     if (service->stopping)
         return STEP_IDLE;
-    if (atomic_exchange(&routing->dra, found) != found && found == DRA_UNKNOWN)
+    bool changed = atomic_exchange(&routing->dra, found) != found;
+    if (changed && found == DRA_UNKNOWN)
         log_warn("cannot look for NVIDIA's DRA driver", "error", err.text);
+    /* The other replicas have heard of a change by their next look, and so will hand the replacements back too. */
+    if (changed)
+        service->webhook->changed_s = clock_wall().tv_sec + LOOK_EVERY_MS / 1000;
+    else if (LOCKED(service, dra_has_nodes(service->ledger)))
+        LOCKED(service, unwired_add_dra_pods(service->ledger, key_of(service->webhook->admission.scheduler_name),
+                                             found == DRA_SERVES_PLAIN_PODS));
     (void)routing_takes_plain_pods(service->webhook); /* so that a change is logged even if no pod comes */
     routing->due_ms = clock_ms() + LOOK_EVERY_MS;
     return STEP_DONE;

@@ -117,7 +117,7 @@ int webhook_start(const struct webhook_settings *settings, struct service *servi
                                 settings->secret + slash + 1,
                                 .certificate.lock = PTHREAD_MUTEX_INITIALIZER,
                                 .reading = PTHREAD_MUTEX_INITIALIZER};
-    webhook->started_s = clock_wall().tv_sec;
+    webhook->changed_s = clock_wall().tv_sec;
     buffer_add(&webhook->namespace, settings->secret, slash);
     webhook->admission.own_namespace = webhook->namespace.data;
     buffer_add_url_part(&webhook->configuration_path,

@@ -44,8 +44,8 @@ struct webhook {
     struct http_server *server;
     struct trust trust;
     struct routing routing;
-    time_t started_s;
-    pthread_mutex_t reading; /* a holder from the API server */
+    _Atomic time_t changed_s; /* when it started, or last changed where it sends pods */
+    pthread_mutex_t reading;  /* a holder from the API server */
 };
 
 /* Sets service->webhook, and service->webhook_untrusted until the API server would accept this replica's certificate.

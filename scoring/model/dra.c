@@ -121,7 +121,10 @@ struct inventory *dra_inventory(const struct inventory *node, const struct dra_f
     bool has_plugin = false;
     for (size_t i = 0; i < node->pool_count; i++)
         has_plugin |= node->pools[i].allocatable > 0;
-    if (has_plugin)
+    if (!inventory->unit_count)
+        inventory_warn(inventory, "NVIDIA's DRA driver has withdrawn the GPUs. In case it is only restarting, gpupack "
+                                  "hands out none for ten minutes.");
+    else if (has_plugin)
         inventory_warn(inventory,
                        "A device plugin and NVIDIA's DRA driver both serve the GPUs, and can give one card to "
                        "two pods. gpupack hands out none. Turn one of them off.");

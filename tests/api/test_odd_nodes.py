@@ -7,11 +7,16 @@ import yaml
 
 from tests.support.commands import run
 from tests.support.lending import lending_node
-from tests.support.objects import EXAMPLE_NODES, card, managed_node, mig_card, name_of, pod, share
+from tests.support.objects import EXAMPLE_NODES, INVENTORY, card, managed_node, mig_card, name_of, pod, share
+from tests.support.objects import node as plain_node
 
 GPU = "nvidia.com/gpu"
 HAMI = "hami.io/node-nvidia-register"
 HARDWARE = {"gpupack.io/isolation": "hardware"}
+GKE_WITH_NVIDIAS_PLUGIN = {
+    "cloud.google.com/gke-accelerator": "nvidia-l4",
+    "gke-no-default-nvidia-gpu-device-plugin": "true",
+}
 ANOTHER_SCHEDULER = "Another scheduler's device plugin"
 
 
@@ -108,9 +113,20 @@ def test_status_lists_a_renamed_gpu_and_what_if_judges_no_foreign_one(tmp_path):
         (changed(odd("hami-renamed"), resources={GPU: "4", "nvidia.com/gpu-v100": "0"}), {GPU: 1}),
         (changed(lending_node("more-seats", 2), resources={GPU: "8"}), {GPU: 1}),
         (lending_node("vgpu", [card(24576, "NVIDIA-A10-24Q")]), share(gpus=1)),
+        (changed(odd("karpenter-p4d"), {"node.kubernetes.io/instance-type": "g6f.large"}), {GPU: 1}),
+        (changed(lending_node("two-plugins", 2), resources={"volcano.sh/vgpu-number": "20"}), {GPU: 1}),
+        (changed(plain_node("gke", resources={GPU: 4}), GKE_WITH_NVIDIAS_PLUGIN), {GPU: 1}),
         (managed_node("vgpu", [card(10240, "GRID-A100-10C")]), share(gpus=1)),
     ],
-    ids=["no labels", "more seats than the agent has cards", "a lent vGPU", "a managed vGPU"],
+    ids=[
+        "no labels",
+        "more seats than the agent has cards",
+        "a lent vGPU",
+        "part of a card",
+        "two plugins",
+        "uncounted on GKE",
+        "a managed vGPU",
+    ],
 )
 def test_a_card_that_may_be_shared_is_no_hardware_isolation(serve, node, limits):
     assert admitted(serve, node, limits) > 0
@@ -139,5 +155,24 @@ def test_a_node_whose_runtime_ignores_our_variable_takes_only_plugin_pods(serve,
 
 
 def test_a_gke_node_with_nvidias_plugin_lends(serve):
-    labels = {"cloud.google.com/gke-accelerator": "nvidia-l4", "gke-no-default-nvidia-gpu-device-plugin": "true"}
-    assert admitted(serve, changed(lending_node("a"), labels), share("8Gi")) == 2
+    assert admitted(serve, changed(lending_node("a"), GKE_WITH_NVIDIAS_PLUGIN), share("8Gi")) == 2
+
+
+def test_stale_whole_cards_are_found_on_a_model_that_is_not_in_the_tables(serve):
+    node = changed(odd("a100-mig-stale-whole"), {"nvidia.com/gpu.product": "NVIDIA-A800-80GB-PCIe"})
+    assert (admitted(serve, node, {GPU: 1}), len(shown(serve, node)["gpus"])) == (0, 2)
+
+
+def test_the_agents_inventory_settles_what_a_surplus_is(serve):
+    node = changed(lending_node("a", 2), resources={GPU: "8", "nvidia.com/mig-1g.5gb": "14"})
+    written = node["metadata"]["annotations"]
+    written[INVENTORY] = json.dumps(json.loads(written[INVENTORY]) | {"bootID": "1"})
+    assert [(each["mode"], each["replicas"]) for each in shown(serve, node)["gpus"]] == [("time-slicing", 4)] * 2
+    assert admitted(serve, node, {"nvidia.com/mig-1g.5gb": 1}) == 0
+
+
+@pytest.mark.parametrize("key", [HAMI, "4pd.io/node-nvidia-register"])
+def test_hami_is_found_under_any_name_of_its_resource(serve, key):
+    register = "".join(f"GPU-{n},10,16384,100,NVIDIA-Tesla V100,0,true:" for n in range(2))
+    node = changed(lending_node("a", 2), resources={"example.com/gpu": "20"}, annotations={key: register})
+    assert (admitted(serve, node, share("1Gi")), admitted(serve, node, {GPU: 1}, HARDWARE)) == (0, 0)

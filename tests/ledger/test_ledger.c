@@ -3,6 +3,7 @@
 #include "api/pod/holder.h"
 #include "base/json/tree.h"
 #include "ledger/borrow.h"
+#include "ledger/dra.h"
 #include "ledger/views.h"
 #include "ledger/waking.h"
 #include "tests/support/world.h"
@@ -267,6 +268,22 @@ TEST(a_holder_that_comes_after_its_sharer_has_gone_is_deleted_unbound)
     assert_string_equal(task.pod.namespace, "own");
 }
 
+TEST(a_node_stays_closed_while_its_dra_driver_may_be_restarting)
+{
+    AUTO_LEDGER ledger = new_ledger();
+    add_managed_node(ledger, "a", (int[]){16384, 0});
+    json_auto_t *pod = pod_with("sharer", HALF);
+    for (int64_t minute = 0; minute <= 9; minute += 9) {
+        dra_seen(ledger, DRA_SLICE, 1, "a", (struct dra_facts){.device_count = 1, .devices = NEW(struct dra_device)});
+        assert_string_equal(filter(ledger, pod, minute * 60000), "");
+        dra_seen(ledger, DRA_SLICE, 1, "", (struct dra_facts){0});
+        assert_string_equal(filter(ledger, pod, minute * 60000 + 1), "");
+    }
+    assert_string_equal(filter(ledger, pod, 18 * 60000), "");
+    assert_string_equal(filter(ledger, pod, 20 * 60000), "a");
+    assert_false(dra_has_nodes(ledger));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -286,6 +303,7 @@ int main(void)
         cmocka_unit_test(nodes_and_unlisted_pods_that_are_gone_leave_nothing),
         cmocka_unit_test(a_holder_keeps_its_seat_for_as_long_as_its_binding_is_in_doubt),
         cmocka_unit_test(a_holder_that_comes_after_its_sharer_has_gone_is_deleted_unbound),
+        cmocka_unit_test(a_node_stays_closed_while_its_dra_driver_may_be_restarting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

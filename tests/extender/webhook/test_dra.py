@@ -8,7 +8,18 @@ from tests.support.admission import created, url_of
 from tests.support.audit import uuids_of
 from tests.support.control_plane import ControlPlane, missing_programs
 from tests.support.kube_api import scheduling_failure
-from tests.support.objects import cards_of, managed_node, name_of, node, node_of, plugin_node, share, whole
+from tests.support.objects import (
+    card,
+    cards_of,
+    managed_node,
+    name_of,
+    node,
+    node_of,
+    owned_by,
+    plugin_node,
+    share,
+    whole,
+)
 from tests.support.process import Process, find_program, wait_until
 from tests.support.scheduler import Scheduler
 
@@ -53,7 +64,27 @@ def wait_bound(api, count):
         raise
 
 
-def test_no_card_is_given_twice_and_no_pod_waits_that_the_default_scheduler_could_place(api, schedulers):
+def test_pods_that_waited_for_gpupack_before_the_driver_came_are_replaced_or_told(
+    control_plane, api, webhook, tmp_path, cleanup
+):
+    cleanup.enter_context(Scheduler(tmp_path, control_plane.kubeconfig, webhook.port, options=GATES))
+    api.create(node("late"))
+    wait_until(lambda: scheduler_of(api, typed(whole(), namespace="opted-in")) == "gpupack", "the webhook to answer")
+    wants = [typed(whole(), each, "opted-in") for each in (None, None, {"gpupack.io/models": "H100"})]
+    replaced, told, constrained = (
+        submit(api, each) for each in (owned_by("app", wants[0]), wants[1], owned_by("app", wants[2]))
+    )
+    for each in (dra.device_class(extendedResourceName="nvidia.com/gpu"), dra.resource_slice("late", [card()])):
+        cleanup.enter_context(created(api, each))
+    for each in (replaced, told):
+        api.wait_event(each, "MissedWebhook")
+    assert set(map(name_of, api.pods())) == {name_of(told), name_of(constrained)}
+    assert "MissedWebhook" not in api.event_reasons(constrained)
+
+
+def test_no_card_is_given_twice_and_no_pod_waits_that_the_default_scheduler_could_place(api, schedulers, cleanup):
+    cleanup.callback(api.call, "DELETE", f"{dra.DRA}/v1/resourceslices")
+    cleanup.callback(api.call, "DELETE", f"{dra.DRA}/v1/namespaces/default/resourceclaims")
     # Half of the driver's nodes have also been labelled managed, by mistake.
     served = [managed_node(f"dra-{n}", 2) for n in range(NODES)]
     managed = [managed_node(f"managed-{n}", 2) for n in range(NODES)]
@@ -105,13 +136,3 @@ def test_no_card_is_given_twice_and_no_pod_waits_that_the_default_scheduler_coul
     wait_until(lambda: shown() == sorted(results), "/state to show each claim's pod on its card")
     (left_over, *_) = (each for each in pods.values() if not node_of(each))
     api.wait_refused(left_over, "served through DRA")
-
-    # Once the driver and its claims have left a node, its label counts.
-    api.call("DELETE", url_of(dra.resource_slice("dra-1", [])))
-    for each in claims:
-        if each["status"].get("allocation", {}).get("devices", {}).get("results", [{}])[0].get("pool") == "dra-1":
-            api.delete(pods[each["status"]["reservedFor"][0]["name"]])
-            path = url_of(each | {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim"})
-            api.call("PATCH", f"{path}/status", {"status": None}, {"Content-Type": "application/merge-patch+json"})
-    wait_bound(api, 6 * NODES)
-    assert len([each for each in api.pods() if node_of(each) == "dra-1" and uuids_of(each)]) == 2

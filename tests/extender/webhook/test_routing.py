@@ -76,6 +76,9 @@ def test_asking_for_gpupack_beats_the_namespace_but_not_another_way_to_a_node(ap
         typed(PLUGIN_GPU, asks, "opted-in", resourceClaims=claims),
     ):
         assert scheduler_of(api, pod) == "default-scheduler"
+    assert (
+        scheduler_of(api, typed(PLUGIN_GPU, {"gpupack.io/isolation": "hardware"}, resourceClaims=claims)) == "gpupack"
+    )
     foreign = submit(api, typed(PLUGIN_GPU, {**asks, ALLOCATION: "{}"}, schedulerName="volcano"))
     assert (foreign["spec"]["schedulerName"], foreign["metadata"]["annotations"]) == ("volcano", asks)
 

@@ -28,6 +28,7 @@ enum {
 struct in_loan {
     struct link link;      /* among the unbound holders */
     bool seen_closing;     /* it is marked so in the cluster */
+    bool abandoned;        /* it was made, and then not needed */
     bool reported, served; /* it has had a card, and a sharer on it */
     enum loan_action last_action;
     int64_t unreported_since_ms, idle_since_ms;
@@ -107,8 +108,10 @@ bool borrow_holder_made(struct ledger *ledger, struct loan_task *task, struct po
     const struct node *node = index == NO_NODE ? NULL : &ledger->cluster.nodes[index];
     if (!node || !has_free_seat(node, 0) || strcmp(node->inventory->uid, task->node_uid) != 0 ||
         !(node->missing_holders > 0 || lender_of(ledger, index)->recovering) || entry->state != POD_WAITING ||
-        in_loan(entry)->last_action == LOAN_DELETE)
+        in_loan(entry)->last_action == LOAN_DELETE) {
+        in_loan(entry)->abandoned = true;
         return false;
+    }
     task->pod = pod_ref_of(entry);
     *ticket = binding_book(ledger, entry, index, booking_copy(&holder->booking));
     return true;
@@ -387,10 +390,13 @@ static bool find_task(struct look *look)
 /* A holder that is still unbound after the call that made it must have ended is one that nobody will bind. */
 static bool find_abandoned(struct look *look)
 {
-    for (struct link *link = loans_of(look->ledger)->unbound.first; link; link = link->next)
-        if (link->entry->state == POD_WAITING && elapsed_ms(look, &in_loan(link->entry)->idle_since_ms) >= CALL_MS &&
+    for (struct link *link = loans_of(look->ledger)->unbound.first; link; link = link->next) {
+        struct in_loan *state = in_loan(link->entry);
+        if (link->entry->state == POD_WAITING &&
+            (state->abandoned || elapsed_ms(look, &state->idle_since_ms) >= CALL_MS) &&
             give_task(look, LOAN_DELETE, link->entry))
             return true;
+    }
     return false;
 }
 

@@ -189,7 +189,7 @@ BORROWING = [
         "is not borrowed again",
         Edit(BORROW, "return lender->recovering ||", "return"),
     ),
-    bug("a holder that nobody will bind is kept", "is left unbound", Edit(BORROW, ">= CALL_MS &&", "< 0 &&")),
+    bug("a holder that nobody will bind is kept", "is left unbound", Edit(BORROW, ">= CALL_MS) &&", "< 0) &&")),
     bug("an idle holder is kept", "is left idle", falsify(BORROW, "idle_ms >= IDLE_MS")),
     bug(
         "holders that have ended are not swept",

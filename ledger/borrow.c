@@ -113,7 +113,7 @@ bool borrow_holder_made(struct ledger *ledger, struct loan_task *task, struct po
         return false;
     }
     task->pod = pod_ref_of(entry);
-    *ticket = binding_book(ledger, entry, index, booking_copy(&holder->booking));
+    *ticket = ticket_book(ledger, entry, index, booking_copy(&holder->booking));
     return true;
 }
 

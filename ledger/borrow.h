@@ -1,7 +1,7 @@
 /* ledger/borrow.h: when holders start and end. All of it follows from the pods and the agent's report, so that a new
  * leader carries on where the last one stopped. */
 #pragma once
-#include "ledger/binding.h"
+#include "ledger/tickets.h"
 
 struct loan_task {
     enum loan_action {

@@ -13,7 +13,7 @@ enum feature_slot {
     RESERVATIONS,
     PREEMPTORS,
     PLANNING,
-    BINDING,
+    TICKETS,
     OVERUSE,
     DRA,
     FAULTS,
@@ -21,5 +21,5 @@ enum feature_slot {
 };
 
 extern const struct feature holds_feature, unlisted_feature, offers_feature, waking_feature, budgets_feature,
-    departures_feature, borrowing_feature, reservations_feature, preemptors_feature, planning_feature, binding_feature,
+    departures_feature, borrowing_feature, reservations_feature, preemptors_feature, planning_feature, tickets_feature,
     overuse_feature, dra_feature, faults_feature, unwired_feature;

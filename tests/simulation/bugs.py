@@ -36,7 +36,9 @@ BOOKING = [
     bug(
         "an unsure Binding is freed",
         "may yet be bound",
-        Edit(BINDING, "switch (outcome) {", "switch (outcome == OUTCOME_UNSURE ? OUTCOME_NEVER : outcome) {"),
+        Edit(
+            "ledger/tickets.c", "switch (outcome) {", "switch (outcome == OUTCOME_UNSURE ? OUTCOME_NEVER : outcome) {"
+        ),
     ),
     bug(
         "a stale event that a pod is unbound is believed",

@@ -497,6 +497,35 @@ static void note_change(const struct event *event)
     make_due(event->ledger, event->node);
 }
 
+static const struct device *first_with_loan(const struct node *node, unsigned loan)
+{
+    for (const struct device *device = node->devices; device < node->devices + node->device_count; device++)
+        if (device->loan == loan && device->state != DEVICE_CLOSED)
+            return device;
+    return NULL;
+}
+
+/* Pods wait on a guess at which card their holder will get. They move to an idle borrowed card as soon as there is one,
+ * or it would look free to every other pod. */
+static void seat_waiting_pods(const struct event *event)
+{
+    const struct node *node = &event->ledger->cluster.nodes[event->node];
+    const struct device *guess, *idle;
+    bool borrows = node->lends && event->ledger->settings.holder_namespace;
+    while (borrows && (guess = first_with_loan(node, LOAN_HOPED)) && (idle = first_with_loan(node, LOAN_OPEN))) {
+        for (struct entry *entry = event->ledger->nodes[event->node].pods; entry; entry = entry->next) {
+            for (size_t i = 0; i < entry->booking.item_count; i++) {
+                struct booking_item *item = &entry->booking.items[i];
+                if (device_of_item(node, item) == guess) {
+                    item->key = node->unit_keys[idle->unit];
+                    item->card_key = key_of(node->inventory->cards[node_card(node, idle)].uuid);
+                }
+            }
+        }
+        node_recount(event->ledger, event->node);
+    }
+}
+
 static void sweep_again(const struct event *event)
 {
     loans_of(event->ledger)->swept = false;
@@ -508,4 +537,5 @@ const struct feature borrowing_feature = {sizeof(struct loans), .on = {[POD_NEWS
                                                                        [POD_LEAVING] = note_holder_ended,
                                                                        [POD_MISSED] = doubt_holder,
                                                                        [NODE_CHANGED] = note_change,
+                                                                       [NODE_GAINED] = seat_waiting_pods,
                                                                        [PODS_LISTED] = sweep_again}};

@@ -268,6 +268,43 @@ TEST(a_holder_that_comes_after_its_sharer_has_gone_is_deleted_unbound)
     assert_string_equal(task.pod.namespace, "own");
 }
 
+/* Two cards, of which a plugin pod has one. The report says nothing of that pod, so either may be the free one. */
+static void see_two_cards(struct ledger *ledger, const char *reported_pods)
+{
+    json_auto_t *node = yaml_of("{metadata: {annotations: {gpupack.io/inventory: '%s', " REPORT_ANNOTATION
+                                ": '{\"version\": 1, \"pods\": [%s]}'}}, status: {allocatable: {nvidia.com/gpu: 2}}}",
+                                "{\"version\": 1, \"gpus\": [{\"uuid\": \"GPU-a\", \"memoryMiB\": 16384},"
+                                " {\"uuid\": \"GPU-b\", \"memoryMiB\": 16384}]}",
+                                reported_pods);
+    ledger_node_seen(ledger, "a", node_decode(node));
+}
+
+TEST(a_borrowed_card_goes_to_the_pod_that_waited_for_it_whichever_card_it_is)
+{
+    for (const char *card = "ab"; *card; card++) {
+        AUTO_LEDGER ledger =
+            ledger_create((struct ledger_settings){policy_create(DEFAULT_POLICY), HOLD_MS, .holder_namespace = "own"});
+        see_two_cards(ledger, "");
+        struct ticket ticket;
+        json_decref(bind_new(ledger, "whole", "nvidia.com/gpu: 1", &ticket));
+        json_auto_t *first = pod_with("first", ALL), *second = pod_with("second", ALL);
+        assert_string_equal(filter(ledger, first, 0), "a");
+        assert_int_equal(begin_bind(ledger, first, "a", &ticket), BIND_AWAITS_CARD);
+
+        struct holder_settings settings = holder_defaults();
+        json_auto_t *holder = holder_encode(&settings, "a", "", 1, true);
+        json_object_set_new(tree_get(holder, "metadata"), "namespace", json_string("own"));
+        json_object_set_new(tree_get(holder, "spec"), "nodeName", json_string("a"));
+        see_pod(ledger, holder);
+        json_auto_t *report = json_sprintf("{\"namespace\": \"own\", \"name\": \"%s\", \"devices\": [\"GPU-%c\"]}",
+                                           tree_text(holder, "metadata", "name"), *card);
+        see_two_cards(ledger, json_string_value(report));
+
+        assert_string_equal(filter(ledger, second, 1), "");
+        assert_int_equal(begin_bind(ledger, first, "a", &ticket), BIND_BEGUN);
+    }
+}
+
 TEST(a_node_stays_closed_while_its_dra_driver_may_be_restarting)
 {
     AUTO_LEDGER ledger = new_ledger();
@@ -303,6 +340,7 @@ int main(void)
         cmocka_unit_test(nodes_and_unlisted_pods_that_are_gone_leave_nothing),
         cmocka_unit_test(a_holder_keeps_its_seat_for_as_long_as_its_binding_is_in_doubt),
         cmocka_unit_test(a_holder_that_comes_after_its_sharer_has_gone_is_deleted_unbound),
+        cmocka_unit_test(a_borrowed_card_goes_to_the_pod_that_waited_for_it_whichever_card_it_is),
         cmocka_unit_test(a_node_stays_closed_while_its_dra_driver_may_be_restarting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

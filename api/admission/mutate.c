@@ -174,6 +174,8 @@ int admission_mutate(json_t *pod, const char *namespace, const struct admission_
         return -1;
     const struct request *request = &read.needs->request;
     json_t *spec = tree_get(pod, "spec");
+    if (request->container_count)
+        mark_as_gpu_pod(spec, read.needs);
     /* The agent asks for no GPU and needs them all. Another scheduler may hand out GPUs by that same variable. */
     wire_containers(pod, read.needs,
                     context.mode == MUTATE_OR_REFUSE && !is_own &&
@@ -182,8 +184,6 @@ int admission_mutate(json_t *pod, const char *namespace, const struct admission_
         return request->container_count ? -1 : 0; /* a plugin device needs nothing from us */
     if (belongs_to_default_scheduler(pod, context))
         return 0;
-    if (request->container_count)
-        mark_as_gpu_pod(spec, read.needs);
     json_object_set_new(spec, "schedulerName", json_string(settings->scheduler_name));
     for (char *keys = strdupa(settings->tolerations); keys && *keys;)
         toleration_add(spec, strsep(&keys, ","));

@@ -20,6 +20,11 @@ def driver_of(cluster):
     return json.loads(annotation_of(cluster.get("node", NODE), INVENTORY)).get("driver")
 
 
+def agent_restarts(release):
+    (agent,) = release.pods("agent")
+    return agent["status"]["containerStatuses"][0]["restartCount"]
+
+
 @pytest.mark.parametrize("has_plugin", [True, False], ids=["lending", "managed"])
 def test_the_upgrade_completes_within_budgets_and_fractions_run_again(cluster, node, release, cleanup, has_plugin):
     cards = [card(), card()]
@@ -62,8 +67,8 @@ def test_the_upgrade_completes_within_budgets_and_fractions_run_again(cluster, n
     operator.uncordon()
 
     wait_until(lambda: driver_of(cluster) == NEW, "the agent to read the new driver", TIMEOUT_S)
-    (agent,) = release.pods("agent")
-    assert agent["status"]["containerStatuses"][0]["restartCount"] == 1
+    restarts = wait_until(lambda: agent_restarts(release), "the kubelet to report the restart", TIMEOUT_S)
+    assert restarts == 1
     after = {each["metadata"]["labels"]["app"]: name_of(each) for each in living(cluster).values()}
     seen = seen_by(cluster, after["guarded"], after["free"], after["large"])
     assert seen[after["guarded"]] == seen[after["free"]] != seen[after["large"]]

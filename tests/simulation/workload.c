@@ -229,13 +229,30 @@ static void write_node(struct model_node *node)
 }
 
 /* The revision keeps labels from ever coming back to what they were, which a watch that lags could not tell. */
-static void relabel_node(void)
+static void move_to_next_pool(struct model_node *node)
 {
-    struct model_node *node = random_node();
     node->pool = (node->pool + 1) % POOLS;
     node->revision++;
     if (node->tree)
         write_node(node);
+}
+
+static void relabel_node(void)
+{
+    move_to_next_pool(random_node());
+}
+
+/* The scheduler may then find no node for the pod, and so never tell gpupack that its last offer is void. */
+static void relabel_under_an_urgent_pod(void)
+{
+    struct model_pod model = random_model();
+    model.priority = PRIORITIES - 1;
+    model.pool = random_node()->pool;
+    add_pod(model, random_below(POD_NAMES));
+    time_pass(random_below(ACTION_MS));
+    for (size_t i = 0; i < sim.node_count; i++)
+        if (sim.nodes[i].pool == model.pool)
+            move_to_next_pool(&sim.nodes[i]);
 }
 
 static void change_cards(void)
@@ -342,10 +359,23 @@ static const struct action {
     void (*take)(void);
     int weight;
 } actions[] = {
-    {create_pod, 300},   {create_burst, 30},       {end_pod, 250},     {schedule_by_another, 200},
-    {bind_by_hand, 4},   {lose_holder, 25},        {relabel_node, 25}, {change_cards, 15},
-    {replace_node, 4},   {register_node_again, 5}, {break_lender, 8},  {change_budget, 15},
-    {disturb_watch, 25}, {stop_replica, 5},        {fail_over, 4},     {pause_host, 3},
+    {create_pod, 300},
+    {create_burst, 30},
+    {end_pod, 250},
+    {schedule_by_another, 200},
+    {bind_by_hand, 4},
+    {lose_holder, 25},
+    {relabel_node, 25},
+    {change_cards, 15},
+    {replace_node, 4},
+    {register_node_again, 5},
+    {break_lender, 8},
+    {change_budget, 15},
+    {disturb_watch, 25},
+    {stop_replica, 5},
+    {fail_over, 4},
+    {pause_host, 3},
+    {relabel_under_an_urgent_pod, 15},
 };
 
 /* Each run slows some kinds of action and hurries others, which reaches states that an even mix would not. */

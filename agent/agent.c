@@ -72,7 +72,8 @@ static void publish(struct agent *agent, const json_t *node)
 {
     json_auto_t *annotations = json_object();
     add_annotation(annotations, INVENTORY_ANNOTATION, machine_inventory(&agent->machine, node));
-    add_annotation(annotations, REPORT_ANNOTATION, holdings_report(&agent->holdings, agent->machine.usage));
+    add_annotation(annotations, REPORT_ANNOTATION,
+                   holdings_report(&agent->holdings, agent->machine.usage, agent->machine.measured));
     struct error err;
     if (own_node_annotate(&agent->own, node, annotations, &err) == 0) {
         agent->next_write = (struct backoff){0};

@@ -50,12 +50,12 @@ void holdings_poll(struct holdings *holdings, const json_t *node, const json_t *
     holdings->pods = listed;
 }
 
-json_t *holdings_report(const struct holdings *holdings, json_t *usage)
+json_t *holdings_report(const struct holdings *holdings, json_t *usage, json_t *measured)
 {
     if (!holdings->pods)
         return NULL;
-    return json_pack("{s:i, s:o, s:O*}", "version", REPORT_VERSION, "pods", sorted_values(holdings->pods), "usage",
-                     json_object_size(usage) ? usage : NULL);
+    return json_pack("{s:i, s:o, s:O*, s:O*}", "version", REPORT_VERSION, "pods", sorted_values(holdings->pods),
+                     "usage", json_object_size(usage) ? usage : NULL, "measured", measured);
 }
 
 void holdings_free(struct holdings *holdings)

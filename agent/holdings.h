@@ -15,5 +15,5 @@ struct holdings {
 
 void holdings_poll(struct holdings *holdings, const json_t *node, const json_t *uuids);
 /* The report annotation's document, which the caller owns, or NULL if the kubelet has never answered. */
-json_t *holdings_report(const struct holdings *holdings, json_t *usage);
+json_t *holdings_report(const struct holdings *holdings, json_t *usage, json_t *measured);
 void holdings_free(struct holdings *holdings);

@@ -3,6 +3,7 @@
 #include "agent/faults.h"
 #include "agent/usage.h"
 #include "api/node/node.h"
+#include "api/node/report.h"
 #include "base/clock.h"
 #include "base/json/tree.h"
 #include "base/log.h"
@@ -75,16 +76,26 @@ static void detach(struct machine *machine)
     driver_detach(&machine->driver);
 }
 
-static void measure_usage(struct machine *machine)
+static void measure_usage(struct machine *machine, bool is_requested)
 {
-    if (clock_ms() < machine->next_usage_ms)
+    if (!is_requested && clock_ms() < machine->next_usage_ms)
         return;
     json_auto_t *usage = usage_measure(&machine->driver.nvml, &machine->survey, machine->proc);
-    if (!usage_differs(machine->usage, usage))
+    if (!is_requested && !usage_differs(machine->usage, usage))
         return;
     json_decref(machine->usage);
     machine->usage = json_incref(usage);
     machine->next_usage_ms = clock_ms() + USAGE_PERIOD_MS;
+}
+
+static void heed_request(struct machine *machine, const json_t *node)
+{
+    json_t *request = tree_get(node, "metadata", "annotations", MEASURE_ANNOTATION);
+    if (!request || json_equal(request, machine->measured) || !machine->driver.attached)
+        return;
+    measure_usage(machine, true);
+    json_decref(machine->measured);
+    machine->measured = json_copy(request);
 }
 
 /* Whether the survey has a card whose Xid errors are not being listened for. */
@@ -135,7 +146,7 @@ static enum next_step survey(struct machine *machine, struct error *why)
     heed_driver_version(machine);
     if (!json_equal(was_unread, machine->survey.unread))
         log_unread(machine->survey.unread);
-    measure_usage(machine);
+    measure_usage(machine, false);
     if (has_unheard_card(machine)) {
         health_stop(&machine->driver.nvml, &machine->health);
         health_listen(&machine->driver.nvml, &machine->survey, &machine->health);
@@ -178,6 +189,7 @@ enum next_step machine_poll(struct machine *machine, const json_t *node, struct 
         survey(machine, why);
         return restart(why, "the MIG change has ended, and this container has the old devices");
     }
+    heed_request(machine, node);
     return clock_ms() < machine->next_survey_ms ? STEP_GO_ON : survey(machine, why);
 }
 
@@ -218,8 +230,8 @@ void machine_free(struct machine *machine)
 {
     detach(machine);
     survey_free(&machine->survey);
-    json_t *owned[] = {machine->boot_id,        machine->earlier_gpus, machine->faults,
-                       machine->driver_version, machine->clearance,    machine->usage};
+    json_t *owned[] = {machine->boot_id,   machine->earlier_gpus, machine->faults,  machine->driver_version,
+                       machine->clearance, machine->usage,        machine->measured};
     for (size_t i = 0; i < ARRAY_LEN(owned); i++)
         json_decref(owned[i]);
 }

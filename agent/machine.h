@@ -16,6 +16,7 @@ struct machine {
     json_t *driver_version; /* under which the faults arose, or NULL */
     json_t *clearance;      /* the last value of CLEAR_FAULTS_ANNOTATION that was heeded, or NULL */
     json_t *usage;
+    json_t *measured; /* the last value of MEASURE_ANNOTATION that was heeded, or NULL */
     int64_t next_survey_ms, next_usage_ms;
 };
 

@@ -165,6 +165,8 @@ rules:
   # Borrowing: a holder belongs to its Node, and a lost one's sharers are deleted
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  # Asking an agent to measure; an admission policy limits this to one annotation
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   # Who may see pod names in /state
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
@@ -441,6 +443,7 @@ spec:
             - --holder-priority-class=gpupack-holder
             - --holder-cpu-limit=0
             - --holder-memory-limit=32Mi
+            - --backstop-seconds=30
           ports:
             - {name: status, containerPort: 8080}
             - {name: webhook, containerPort: 8443}
@@ -733,6 +736,43 @@ spec:
       messageExpression: |-
         'only gpupack may write the annotation ' + variables.guarded[0] + '; for other devices, replace the pod'
 ---
+# Source: gpupack/templates/backstop.yaml
+# gpupack writes to a Node only to ask its agent for a fresh measurement.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpupack-backstop
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: scheduler
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+  matchConditions:
+    - name: by-gpupack
+      expression: request.userInfo.username == 'system:serviceaccount:gpupack:gpupack'
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+    - name: changed
+      expression: |-
+        variables.after.filter(key, !(key in variables.before) || variables.before[key] != variables.after[key]) +
+        variables.before.filter(key, !(key in variables.after))
+  validations:
+    - expression: |-
+        variables.changed.all(key, key == 'internal.gpupack.io/measure') &&
+        object.spec == oldObject.spec &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?generateName == oldObject.metadata.?generateName
+      reason: Forbidden
+      message: gpupack may change only one annotation of a Node
+---
 # Source: gpupack/templates/holders.yaml
 # The agent needs this namespace to allow privileged pods, so the right to create holders must reach no further.
 apiVersion: admissionregistration.k8s.io/v1
@@ -785,6 +825,18 @@ metadata:
     app.kubernetes.io/component: webhook
 spec:
   policyName: gpupack-annotations
+  validationActions: [Deny]
+---
+# Source: gpupack/templates/backstop.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpupack-backstop
+  labels:
+    app.kubernetes.io/name: gpupack
+    app.kubernetes.io/component: scheduler
+spec:
+  policyName: gpupack-backstop
   validationActions: [Deny]
 ---
 # Source: gpupack/templates/holders.yaml

@@ -35,6 +35,7 @@ static int open_cluster(struct service *service, const struct settings *settings
     service->ledger = ledger_create((struct ledger_settings){
         .policy = settings->policy,
         .hold_ms = settings->hold_ms,
+        .overuse_ms = settings->overuse_ms,
         .no_borrowing = !settings->borrowing,
         .plan_ahead = settings->cluster ? 0 : settings->plan_ahead,
         .holder_namespace = settings->cluster ? NULL : settings->holders.namespace,

@@ -34,6 +34,7 @@ struct settings settings_read(int argc, char **argv)
                                 .device_prefix = "runtime.nvidia.com/gpu="};
     const char *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info", *holder_user = NULL;
     const char *plan_ahead = "64", *shortlist = NULL, *no_borrowing = NULL, *cdi_annotations = NULL;
+    const char *overuse_seconds = "30", *no_backstop = NULL;
     struct webhook_settings *webhook = &settings.listeners.webhook;
     webhook->admission = (struct admission_settings){
         .scheduler_name = "gpupack", .runtime_class = "nvidia", .tolerations = "nvidia.com/gpu"};
@@ -54,6 +55,8 @@ struct settings settings_read(int argc, char **argv)
         {"plan-ahead", "PODS", &plan_ahead, "how many queued pods to nominate nodes for; 0 for none", 0},
         {"shortlist", NULL, &shortlist, "filter passes only the best node; for the last extender only", 0},
         {"no-borrowing", NULL, &no_borrowing, "do not share cards of nodes that the device plugin serves", 0},
+        {"backstop-seconds", "N", &overuse_seconds, "evict a pod that keeps a neighbour's GPU memory this long", 0},
+        {"no-backstop", NULL, &no_backstop, "evict no pod for that", 0},
         {"holder-namespace", "NAME", &settings.holders.namespace, "for the pods that hold borrowed cards", 0},
         {"holder-image", "IMAGE", &settings.holders.image, "their image, which must do nothing for ever", 0},
         {"holder-priority-class", "NAME", &settings.holders.priority_class, "their PriorityClass", 0},
@@ -91,6 +94,7 @@ struct settings settings_read(int argc, char **argv)
     check_device_form(&settings);
     settings.hold_ms = 1000 * option_number("hold-seconds", hold_seconds, 0, 600);
     settings.plan_ahead = option_number("plan-ahead", plan_ahead, 0, 1000);
+    settings.overuse_ms = no_backstop ? 0 : 1000 * option_number("backstop-seconds", overuse_seconds, 1, 86400);
     settings.shortlist = shortlist;
     settings.borrowing = !no_borrowing;
     finish_holders(&settings.holders, holder_user);

@@ -9,7 +9,7 @@ struct settings {
     struct leadership *leadership;
     const char *kubeconfig, *cluster, *device_prefix;
     struct policy *policy;
-    int64_t hold_ms;
+    int64_t hold_ms, overuse_ms;
     size_t plan_ahead;
     struct holder_settings holders;
     bool shortlist, borrowing;

@@ -74,6 +74,7 @@ enum event_kind {
     PODS_LISTED,
     NODE_REPLACED,  /* it has come or gone, or its traits have changed */
     NODE_DESCRIBED, /* its inventory is another */
+    NODE_OVERUSED,  /* some pod there uses more than it booked; told every few seconds */
     NODE_CHANGED,   /* in any way */
     NODE_GAINED,    /* it may have more room */
     TIME_PASSED,    /* up to now_ms */

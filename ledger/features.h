@@ -15,6 +15,7 @@ enum feature_slot {
     PLANNING,
     TICKETS,
     OVERUSE,
+    BACKSTOP,
     DRA,
     FAULTS,
     UNWIRED,
@@ -22,4 +23,4 @@ enum feature_slot {
 
 extern const struct feature holds_feature, unlisted_feature, offers_feature, waking_feature, budgets_feature,
     departures_feature, borrowing_feature, reservations_feature, preemptors_feature, planning_feature, tickets_feature,
-    overuse_feature, dra_feature, faults_feature, unwired_feature;
+    overuse_feature, backstop_feature, dra_feature, faults_feature, unwired_feature;

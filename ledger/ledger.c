@@ -7,21 +7,14 @@
 #include "ledger/news.h"
 
 static const struct feature *const features[] = {
-    [HOLDS] = &holds_feature,
-    [UNLISTED] = &unlisted_feature,
-    [OFFERS] = &offers_feature,
-    [WAKING] = &waking_feature,
-    [BUDGETS] = &budgets_feature,
-    [DEPARTURES] = &departures_feature,
-    [BORROWING] = &borrowing_feature,
-    [RESERVATIONS] = &reservations_feature,
-    [PREEMPTORS] = &preemptors_feature,
-    [PLANNING] = &planning_feature,
-    [TICKETS] = &tickets_feature,
-    [OVERUSE] = &overuse_feature,
-    [DRA] = &dra_feature,
-    [FAULTS] = &faults_feature,
-    [UNWIRED] = &unwired_feature,
+    [HOLDS] = &holds_feature,           [UNLISTED] = &unlisted_feature,
+    [OFFERS] = &offers_feature,         [WAKING] = &waking_feature,
+    [BUDGETS] = &budgets_feature,       [DEPARTURES] = &departures_feature,
+    [BORROWING] = &borrowing_feature,   [RESERVATIONS] = &reservations_feature,
+    [PREEMPTORS] = &preemptors_feature, [PLANNING] = &planning_feature,
+    [TICKETS] = &tickets_feature,       [OVERUSE] = &overuse_feature,
+    [BACKSTOP] = &backstop_feature,     [DRA] = &dra_feature,
+    [FAULTS] = &faults_feature,         [UNWIRED] = &unwired_feature,
 };
 _Static_assert(ARRAY_LEN(features) <= MAX_FEATURES, "each feature needs a slot in the core");
 

@@ -12,6 +12,16 @@ struct round {
     int64_t due_ms;
 };
 
+struct overuse overuse_describe(const struct ledger *ledger, const struct entry *entry, const struct booking_item *item)
+{
+    const struct node *node = &ledger->cluster.nodes[entry->node];
+    int unit = node_unit(node, item->key);
+    struct overuse found = {pod_ref_of(entry), "", overuse_used_mib(node->inventory, entry->key, unit),
+                            item->amount.memory_mib};
+    memcpy(found.card, node->inventory->units[unit].uuid, UUID_SIZE);
+    return found;
+}
+
 /* A pod has a part once it has been told. */
 bool overuse_take(struct ledger *ledger, int64_t now_ms, struct overuse *out)
 {
@@ -24,13 +34,12 @@ bool overuse_take(struct ledger *ledger, int64_t now_ms, struct overuse *out)
     bool reported = node->inventory && node->inventory->use_count;
     for (struct entry *entry = ledger->nodes[round->position].pods; reported && entry; entry = entry->next) {
         const struct booking_item *item = overuse_find(node, entry->key, &entry->booking);
+        if (item)
+            tell(NODE_OVERUSED, (struct event){ledger, .node = round->position});
         if (!item || entry->parts[OVERUSE])
             continue;
         (void)POD_PART(entry, OVERUSE, struct link);
-        int unit = node_unit(node, item->key);
-        *out = (struct overuse){pod_ref_of(entry), "", overuse_used_mib(node->inventory, entry->key, unit),
-                                item->amount.memory_mib};
-        memcpy(out->card, node->inventory->units[unit].uuid, UUID_SIZE);
+        *out = overuse_describe(ledger, entry, item);
         return true;
     }
     *out->pod.name = '\0';

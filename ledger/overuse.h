@@ -10,3 +10,7 @@ struct overuse {
 
 /* Looks at the next node. False between rounds. */
 bool overuse_take(struct ledger *ledger, int64_t now_ms, struct overuse *out);
+
+/* For the ledger's own files. The item is of the pod's booking. */
+struct overuse overuse_describe(const struct ledger *ledger, const struct entry *entry,
+                                const struct booking_item *item);

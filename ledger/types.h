@@ -11,6 +11,7 @@ struct ledger_settings {
     int64_t hold_ms;
     size_t plan_ahead; /* pods */
     bool no_borrowing;
+    int64_t overuse_ms;           /* that a pod may keep a neighbour's memory before it is evicted; 0 for ever */
     const char *holder_namespace; /* NULL for a cluster that exists only here, where holders are taken as read */
 };
 

@@ -49,6 +49,7 @@ void report_read(const json_t *annotation, struct inventory *inventory)
         tree_each_item (uuid, tree_get(pod, "devices"))
             add_seat(inventory, pod_key, tree_string_or_empty(uuid));
     }
+    inventory->measured_key = key_of(tree_text(report, "measured"));
     tree_each_member (uid, pod, tree_get(report, "usage"))
         add_uses(inventory, key_of(uid), pod);
 }

@@ -1,6 +1,6 @@
 /* api/node/report.h: the agent's report of which pod the kubelet gave which device.
  * {"version": 1, "pods": [{"namespace": …, "name": …, "devices": [UUID, one for each seat]}],
- *  "usage": {pod UID: {UUID: MiB in use}}}, where usage is optional. */
+ *  "usage": {pod UID: {UUID: MiB in use}}, "measured": the last request heeded}, where the last two are optional. */
 #pragma once
 #include <jansson.h>
 
@@ -8,6 +8,8 @@
 #include "scoring/model/inventory.h"
 
 #define REPORT_ANNOTATION INTERNAL_PREFIX "report"
+/* A new value asks the agent to measure at once. */
+#define MEASURE_ANNOTATION INTERNAL_PREFIX "measure"
 
 enum {
     REPORT_VERSION = 1

@@ -72,6 +72,11 @@ agent:
   resources:
     requests: {cpu: 10m, memory: 64Mi}
 
+# Evicts a pod that has kept GPU memory that a neighbour booked for this long. It needs the agent.
+backstop:
+  enabled: true
+  seconds: 30
+
 # Fractions on nodes that NVIDIA's device plugin serves. It needs the agent.
 borrowing:
   enabled: true

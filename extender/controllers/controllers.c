@@ -14,6 +14,7 @@ const struct controller controllers[] = {
     {.step = reservation_step, .most_at_once = 2, .runs = RUNS_AS_LEADER},
     {.step = borrow_step, .most_at_once = 6, .runs = RUNS_AS_LEADER},
     {.step = overuse_step, .most_at_once = 1, .runs = RUNS_AS_LEADER},
+    {.step = backstop_step, .most_at_once = 2, .runs = RUNS_AS_LEADER},
     {.step = fault_step, .most_at_once = 1, .runs = RUNS_AS_LEADER},
     {.step = unwired_step, .most_at_once = 1, .runs = RUNS_AS_LEADER},
 };

@@ -11,8 +11,8 @@ enum step {
 };
 
 typedef enum step step_function(struct service *service);
-step_function expire_step, settle_step, wake_step, nominate_step, overuse_step, preempt_step, reservation_step,
-    borrow_step, fault_step, unwired_step;
+step_function expire_step, settle_step, wake_step, nominate_step, overuse_step, backstop_step, preempt_step,
+    reservation_step, borrow_step, fault_step, unwired_step;
 step_function fence_step, trust_step, routing_step;
 
 struct controller {

@@ -65,7 +65,8 @@ bool inventory_same_room(const struct inventory *a, const struct inventory *b)
 
 bool inventory_equal(const struct inventory *a, const struct inventory *b)
 {
-    if (!inventory_same_room(a, b) || a->foreign != b->foreign || a->warning_count != b->warning_count)
+    if (!inventory_same_room(a, b) || a->foreign != b->foreign || a->warning_count != b->warning_count ||
+        a->measured_key != b->measured_key)
         return false;
     for (size_t i = 0; i < a->warning_count; i++)
         if (strcmp(a->warnings[i], b->warnings[i]) != 0)

@@ -110,6 +110,7 @@ struct inventory {
     size_t holding_count, use_count;
     struct holding *holdings;
     struct memory_use *uses;
+    uint64_t measured_key;           /* of the latest request to measure that came before those were measured */
     uint16_t *links;                 /* card by card: how well two are connected, the higher the better; or NULL */
     int64_t cpu_milli, memory_bytes; /* allocatable; -1 if the node does not say */
     bool cordoned;

@@ -89,6 +89,17 @@ def test_borrowing_can_be_turned_off_and_then_gpupack_creates_no_pod():
     assert [facts(True), facts(False)] == [(False, True), (True, False)]
 
 
+def test_the_backstop_can_be_turned_off_and_then_gpupack_changes_no_node():
+    def facts(values):
+        items = render(values)
+        rules = only(items, "ClusterRole", "gpupack")["rules"]
+        patches = any("nodes" in rule["resources"] and "patch" in rule["verbs"] for rule in rules)
+        return [each for each in containers(items)["gpupack"]["args"] if "backstop" in each], patches
+
+    assert facts({}) == (["--backstop-seconds=30"], True)
+    assert facts({"backstop.enabled": False}) == (["--no-backstop"], False)
+
+
 def test_the_agent_gets_every_card_as_other_pods_get_theirs_but_takes_none():
     def facts(values):
         template = only(render(values), "DaemonSet")["spec"]["template"]
@@ -281,6 +292,23 @@ def test_the_agent_can_change_only_its_two_annotations_on_its_own_node(api, clea
     ):
         assert "only its two annotations" in refusal(own, change)
     assert annotate(api, other, {"note": "1"}) == ""
+
+
+def test_gpupack_can_change_a_node_only_to_ask_for_a_measurement(api, cleanup):
+    item = api.create(node("a", {"a": "b"}))
+    headers = {
+        "Content-Type": "application/merge-patch+json",
+        "Impersonate-User": "system:serviceaccount:gpupack:gpupack",
+        "Impersonate-Group": "system:masters",
+    }
+
+    def is_refused(change):
+        return api.send("PATCH", f"{path_of(item)}?dryRun=All", change, headers).status == 403
+
+    apply_policy(api, cleanup, "gpupack-backstop", lambda: is_refused({"spec": {"unschedulable": True}}))
+    assert is_refused({"metadata": {"labels": {"a": "c"}}})
+    assert is_refused({"metadata": {"annotations": {REPORT: "{}"}}})
+    assert not is_refused({"metadata": {"annotations": {"internal.gpupack.io/measure": "1"}}})
 
 
 def test_only_the_account_of_the_release_is_exempt(api, guarded_pod):

@@ -103,3 +103,11 @@ rules:
     variables.after.filter(key, !(key in variables.before) || variables.before[key] != variables.after[key]) +
     variables.before.filter(key, !(key in variables.after))
 {{- end }}
+
+{{- define "gpupack.onlyAnnotationsChanged" -}}
+object.spec == oldObject.spec &&
+object.metadata.?labels == oldObject.metadata.?labels &&
+object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+object.metadata.?generateName == oldObject.metadata.?generateName
+{{- end }}

@@ -48,11 +48,7 @@ spec:
       message: the agent may change only the Node that it runs on
     - expression: |-
         variables.changed.all(key, key in ['gpupack.io/inventory', 'internal.gpupack.io/report']) &&
-        object.spec == oldObject.spec &&
-        object.metadata.?labels == oldObject.metadata.?labels &&
-        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
-        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
-        object.metadata.?generateName == oldObject.metadata.?generateName
+        {{- include "gpupack.onlyAnnotationsChanged" . | nindent 8 }}
       reason: Forbidden
       message: the agent may change only its two annotations
 ---

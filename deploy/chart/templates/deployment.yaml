@@ -78,6 +78,11 @@ spec:
             {{- if not .Values.borrowing.enabled }}
             - --no-borrowing
             {{- end }}
+            {{- if dig "backstop" "enabled" true .Values.AsMap }}
+            - --backstop-seconds={{ dig "backstop" "seconds" 30 .Values.AsMap | int }}
+            {{- else }}
+            - --no-backstop
+            {{- end }}
             {{- if .Values.devices.cdiAnnotations }}
             {{- if not .Values.devices.prefix }}
             {{- fail "devices.cdiAnnotations needs a CDI kind in devices.prefix, such as nvidia.com/gpu=" }}

@@ -22,6 +22,10 @@ rules:
   # Borrowing: a holder belongs to its Node, and a lost one's sharers are deleted
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- if dig "backstop" "enabled" true .Values.AsMap }}
+  # Asking an agent to measure; an admission policy limits this to one annotation
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  {{- end }}
   # Who may see pod names in /state
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

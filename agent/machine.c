@@ -195,7 +195,12 @@ enum next_step machine_poll(struct machine *machine, const json_t *node, struct 
 
 json_t *machine_read_once(struct machine *machine, struct error *err)
 {
-    return take_survey(machine, err) == NV_OK ? inventory_document(machine->survey.gpus, machine->survey.unread) : NULL;
+    if (take_survey(machine, err) != NV_OK)
+        return NULL;
+    json_t *document = inventory_document(machine->survey.gpus, machine->survey.unread);
+    if (*machine->driver.version)
+        json_object_set_new(document, "driver", json_string(machine->driver.version));
+    return document;
 }
 
 /* With no card to list, only this outdates an inventory that has some: an agent wrote it, and the driver shows a card

@@ -126,6 +126,10 @@ def test_an_integrated_gpu_has_the_hosts_memory(host, machine, kubelet, gpu, lac
     assert host.held() == {"a": [gpu["uuid"]]}
 
 
+def test_the_drivers_version_is_printed(machine):
+    assert printed(machine, "driver", driver="590.48.01") == "590.48.01"
+
+
 def test_an_old_driver_gives_the_usable_memory(machine):
     machine.gpus = [card(15360, reservedMiB=450), card()]
     gpu, _ = printed(machine, driver="470.256.02", lacks=["NvLink", "Topology", "Affinity"])

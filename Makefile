@@ -49,10 +49,10 @@ CODE_FLAGS := -ffp-contract=off -pthread -Wall -Wextra -Wshadow -Wformat=2 $(if 
 COMPILE = $(CC) $(LANGUAGE_FLAGS) $(CODE_FLAGS)
 LINK = echo "LINK  $@" && $(CC) $(CODE_FLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-C_FILES := $(sort $(shell find $(wildcard base scoring api ledger report extender agent cli bench tests) -name '*.[ch]'))
+C_FILES := $(sort $(shell find $(wildcard base scoring api ledger report extender agent cli limiter bench tests) -name '*.[ch]'))
 SOURCES := $(filter %.c,$(C_FILES))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
-LIBRARY_OBJECTS := $(call objects,$(filter-out cli/main.c bench/% tests/%,$(SOURCES)))
+LIBRARY_OBJECTS := $(call objects,$(filter-out cli/main.c limiter/% bench/% tests/%,$(SOURCES)))
 POD_RESOURCES := $(BUILD)/generated/pod_resources.pb-c
 FAKE_NVML := $(BUILD)/fakes/libnvidia-ml.so.1
 UNIT_HELPERS := $(call objects,$(wildcard tests/support/*.c))
@@ -233,6 +233,7 @@ format: needs-lint
 	$(WITH_TOOLS) ruff check --quiet --select I --fix
 	$(WITH_TOOLS) ruff format --quiet
 
+include limiter/limiter.mk
 include deploy/package.mk
 
 manifests: needs-chart

@@ -6,10 +6,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-LAYERS = ["base", "scoring", "api", "ledger", "report", "extender", "agent", "cli", "bench", "tests"]
+LAYERS = ["base", "scoring", "api", "ledger", "report", "extender", "agent", "cli", "limiter", "bench", "tests"]
 # Each folder may include itself and those before it. The agent runs on every node, and knows nothing of scheduling.
 ALLOWED = {folder: LAYERS[: at + 1] for at, folder in enumerate(LAYERS)}
 ALLOWED["agent"] = ["base", "scoring", "api", "agent"]
+# The limiter is loaded into other people's programs, where none of our libraries are.
+ALLOWED["limiter"] = ["limiter"]
 WITHOUT_JSON = ["scoring", "ledger"]
 LEDGER_CORE = "ledger/core.h"
 # It only declares, so including it is not depending on ledger.c, which lists the features.

@@ -1,7 +1,8 @@
 /* A libnvidia-ml.so.1 with no GPUs behind it, for one thread. The file named in FAKE_NVML describes the machine, and is
  * read again when it changes; docs/reference/agent.md gives its format.
- * While NVML is initialised, FAKE_NVML.open exists. */
+ * While NVML is initialised, FAKE_NVML.open exists. The memory in use is the fake CUDA driver's count. */
 #include "agent/nvml.h"
+#include "tests/fakes/cuda_count.h"
 
 #include <fcntl.h>
 #include <jansson.h>
@@ -177,6 +178,21 @@ static unsigned fake_nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nv_dev
     return open_device(index, WHOLE, out);
 }
 
+/* The agent uses neither of these two. */
+unsigned nvmlInitWithFlags(unsigned flags)
+{
+    (void)flags;
+    return fake_nvmlInit_v2();
+}
+
+unsigned nvmlDeviceGetHandleByUUID(const char *uuid, struct nv_device **out)
+{
+    for (unsigned card = 0; card < json_array_size(gpus()); card++)
+        if (strcmp(text(json_array_get(gpus(), card), "uuid"), uuid) == 0)
+            return open_device(card, WHOLE, out);
+    return NV_NOT_FOUND;
+}
+
 static unsigned fake_nvmlDeviceGetUUID(struct nv_device *device, char *uuid, unsigned size)
 {
     FIND(device);
@@ -208,6 +224,8 @@ static unsigned fake_nvmlDeviceGetMemoryInfo(struct nv_device *device, struct nv
         return NV_NOT_SUPPORTED;
     json_int_t left_out_mib = driver_is_before("510") ? number(entry, "reservedMiB", 0) : 0;
     *memory = (struct nv_old_memory){.total_bytes = (number(entry, "memoryMiB", 0) - left_out_mib) * MIB};
+    memory->used_bytes = count_used(text(entry, "uuid")) + (number(entry, "reservedMiB", 0) - left_out_mib) * MIB;
+    memory->free_bytes = memory->total_bytes - memory->used_bytes;
     return NV_OK;
 }
 
@@ -220,6 +238,8 @@ static unsigned fake_nvmlDeviceGetMemoryInfo_v2(struct nv_device *device, struct
     FIND(device);
     memory->total_bytes = old.total_bytes;
     memory->reserved_bytes = number(entry, "reservedMiB", 0) * MIB;
+    memory->used_bytes = old.used_bytes - memory->reserved_bytes;
+    memory->free_bytes = old.free_bytes;
     return memory->version == NV_MEMORY_VERSION ? NV_OK : VERSION_MISMATCH;
 }
 

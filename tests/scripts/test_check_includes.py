@@ -41,6 +41,7 @@ def test_a_sound_tree_passes(tmp_path):
         ("api/decode.h", '"report/reasons.h"', "api/ may use only base, scoring, api"),
         ("api/decode.h", "<ledger/ledger.h>", "api/ may use only base, scoring, api"),
         ("agent/agent.c", '"ledger/ledger.h"', "agent/ may use only base, scoring, api, agent"),
+        ("limiter/table.c", '"base/base.h"', "limiter/ may use only limiter"),
         ("api/decode.h", '"api/../cli/commands.h"', "by its path from the root"),
         ("scoring/node.h", "<jansson.h>", "scoring/ must not see JSON: scoring/node.h -> <jansson.h>"),
         ("ledger/core.c", '"api/decode.h"', "ledger/core.c -> api/decode.h -> base/json/tree.h"),

@@ -1,6 +1,7 @@
 # make          builds build/gpupack
 # make run      serves the example cluster and places some pods (PORT=8888)
 # make test     runs every test; `make unit` and `make pytest` run one part (PYTEST_ARGS='-k restart')
+# make gpu-test checks the agent and the limiter on this machine's GPU (PYTHON=, for its frameworks)
 # make unit-arm64  builds for arm64 and runs the C tests under QEMU
 # make soak     and `make simulation`, `make planted-bugs` and `make races` hunt for rare faults
 #               (docs/internals/testing.md)
@@ -235,6 +236,7 @@ format: needs-lint
 
 include limiter/limiter.mk
 include deploy/package.mk
+include tests/gpu/gpu.mk
 
 manifests: needs-chart
 	mkdir -p $(BUILD)

@@ -235,6 +235,7 @@ format: needs-lint
 	$(WITH_TOOLS) ruff format --quiet
 
 include limiter/limiter.mk
+include limiter/check/check.mk
 include deploy/package.mk
 include tests/gpu/gpu.mk
 

@@ -167,6 +167,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Asking an agent to measure; an admission policy limits this to one annotation
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  # The limiter's files, in each namespace that has a fraction
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gpupack-limiter], verbs: [list, watch, create, patch]}
   # Who may see pod names in /state
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
@@ -438,6 +440,7 @@ spec:
             - --runtime-class=nvidia
             - --device-prefix=runtime.nvidia.com/gpu=
             - --tolerations=nvidia.com/gpu
+            - --limiter-dir=/usr/lib/gpupack
             - --holder-namespace=gpupack
             - --holder-image=registry.k8s.io/pause:3.10
             - --holder-priority-class=gpupack-holder
@@ -728,7 +731,7 @@ spec:
     - name: guarded
       expression: |-
         variables.changed.filter(key, key == 'gpupack.io/allocation' ||
-          key.matches('^(devices|memory-mib|memory-fraction|internal)[.]gpupack[.]io/') ||
+          key.matches('^(devices|memory-mib|memory-fraction|limits|container|internal)[.]gpupack[.]io/') ||
           key.startsWith('nvidia.cdi.k8s.io/container.') && variables.asksForShare)
   validations:
     - expression: size(variables.guarded) == 0

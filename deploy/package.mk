@@ -7,11 +7,12 @@ IMAGE_VERSION = $(shell sed -n 's/^appVersion: *//p' deploy/chart/Chart.yaml | t
 IMAGE ?= gpupack:$(IMAGE_VERSION)
 
 INSTALLED_BIN = $(DESTDIR)$(PREFIX)/bin
+INSTALLED_LIB = $(DESTDIR)$(PREFIX)/lib/gpupack
 INSTALLED_DATA = $(DESTDIR)$(PREFIX)/share/gpupack
 INSTALLED_DOCS = $(DESTDIR)$(PREFIX)/share/doc/gpupack
 DEPLOY_FILES = $(filter-out deploy/package.mk deploy/Containerfile%,$(shell find -L deploy -type f))
 DOC_FILES = README.md CHANGELOG.md LICENSE $(shell find docs -type f)
-IMAGE_SOURCES = $(shell find base scoring api ledger report extender agent cli -type f) Makefile deploy/package.mk \
+IMAGE_SOURCES = $(shell find base scoring api ledger report extender agent cli limiter -type f) Makefile deploy/package.mk \
 	$(wildcard deploy/Containerfile*) deploy/chart/Chart.yaml \
 	scripts/build-image.sh scripts/install-needs.sh scripts/make-deb.sh
 DEB_ROOT = $(abspath $(BUILD))/deb/debian/gpupack
@@ -22,10 +23,11 @@ install_files = for file in $(1); do install -D -m 644 "$$file" "$(2)/$$file" ||
 .PHONY: install uninstall deb image
 
 # Helm renders every template that it finds, so the files of an older version must go.
-install: $(BUILD)/gpupack
-	rm -rf "$(INSTALLED_DATA)" "$(INSTALLED_DOCS)"
+install: $(BUILD)/gpupack $(POD_FILES) $(PROBE)
+	rm -rf "$(INSTALLED_LIB)" "$(INSTALLED_DATA)" "$(INSTALLED_DOCS)"
 	install -D -m 755 $< "$(INSTALLED_BIN)/gpupack"
 	ln -sf gpupack "$(INSTALLED_BIN)/kubectl-gpupack"
+	install -D -m 755 -t "$(INSTALLED_LIB)" $(POD_FILES) $(PROBE)
 	$(call install_files,$(DEPLOY_FILES),$(INSTALLED_DATA))
 	$(call install_files,$(DOC_FILES),$(INSTALLED_DOCS))
 	ln -s ../../gpupack/deploy "$(INSTALLED_DOCS)/deploy"
@@ -33,9 +35,9 @@ install: $(BUILD)/gpupack
 
 uninstall:
 	rm -f "$(INSTALLED_BIN)/gpupack" "$(INSTALLED_BIN)/kubectl-gpupack"
-	rm -rf "$(INSTALLED_DATA)" "$(INSTALLED_DOCS)"
+	rm -rf "$(INSTALLED_LIB)" "$(INSTALLED_DATA)" "$(INSTALLED_DOCS)"
 
-deb: $(BUILD)/gpupack needs-deb
+deb: $(BUILD)/gpupack $(POD_FILES) $(PROBE) needs-deb
 	rm -rf "$(BUILD)/deb"
 	$(MAKE) install DESTDIR="$(DEB_ROOT)" PREFIX=/usr >/dev/null
 	scripts/make-deb.sh "$(DEB_ROOT)" "$(abspath $(BUILD))" "$(DEB_MAINTAINER)"

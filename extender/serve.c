@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "extender/cluster_file.h"
 #include "extender/controllers/runner.h"
+#include "extender/delivery/delivery.h"
 #include "extender/dra.h"
 #include "extender/serve.h"
 #include "extender/settings.h"
@@ -44,6 +45,11 @@ static int open_cluster(struct service *service, const struct settings *settings
         service->nodes_synced = service->pods_synced = true;
         return cluster_file_load(service->ledger, settings->cluster, err);
     }
+    if (settings->limiter_dir) {
+        service->delivery = delivery_create(settings->limiter_dir, err);
+        if (!service->delivery)
+            return -1;
+    }
     service->holders = settings->holders;
     service->dra_unlisted = DRA_KINDS;
     service->kube = kube_client_create(settings->kubeconfig, MAX_API_CALLS, err);
@@ -58,7 +64,8 @@ static int run(struct service *service, const struct settings *settings, struct 
     if (!listeners)
         return -1;
     runner_start(service->runner);
-    void *(*const jobs[])(void *) = {lead, sync_nodes, sync_pods, sync_budgets, sync_slices, sync_claims};
+    void *(*const jobs[])(void *) = {lead,        sync_nodes,  sync_pods,       sync_budgets,
+                                     sync_slices, sync_claims, sync_config_maps};
     pthread_t threads[ARRAY_LEN(jobs)];
     size_t count = service->kube ? ARRAY_LEN(jobs) : 0;
     for (size_t i = 0; i < count; i++)
@@ -100,6 +107,7 @@ int command_serve(int argc, char **argv)
         log_error("cannot start", "error", err.text);
     runner_destroy(service.runner);
     leadership_destroy(service.leadership);
+    delivery_destroy(service.delivery);
     fence_free(&service.fence);
     kube_client_destroy(service.kube);
     buffer_free(&service.ready_scores.reply);

@@ -28,7 +28,8 @@ struct service {
     struct kube_client *kube; /* NULL when serving a file */
     struct leadership *leadership;
     struct state_cache *state_cache;
-    struct webhook *webhook; /* NULL unless it is served */
+    struct webhook *webhook;   /* NULL unless it is served */
+    struct delivery *delivery; /* NULL without --limiter-dir */
     struct counters counters;
     const char *address, *device_prefix;
     struct holder_settings holders;

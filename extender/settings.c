@@ -35,6 +35,7 @@ struct settings settings_read(int argc, char **argv)
     const char *policy = DEFAULT_POLICY, *hold_seconds = "5", *log_level = "info", *holder_user = NULL;
     const char *plan_ahead = "64", *shortlist = NULL, *no_borrowing = NULL, *cdi_annotations = NULL;
     const char *overuse_seconds = "30", *no_backstop = NULL;
+    const char *no_limiter = NULL, *driver_limit = NULL;
     struct webhook_settings *webhook = &settings.listeners.webhook;
     webhook->admission = (struct admission_settings){
         .scheduler_name = "gpupack", .runtime_class = "nvidia", .tolerations = "nvidia.com/gpu"};
@@ -73,6 +74,10 @@ struct settings settings_read(int argc, char **argv)
         {"scheduler-name", "NAME", &webhook->admission.scheduler_name, "the webhook sends GPU pods to it", 0},
         {"runtime-class", "NAME", &webhook->admission.runtime_class, "for pods with gpupack resources; or empty", 0},
         {"tolerations", "KEY[,KEY]", &webhook->admission.tolerations, "taints that GPU pods tolerate; or empty", 0},
+        {"limiter-dir", "FOLDER", &settings.limiter_dir, "give fractions the limiter from here, as lib/gpupack has it",
+         0},
+        {"no-limiter", NULL, &no_limiter, "the webhook adds it to no more pods", 0},
+        {"driver-limit", NULL, &driver_limit, "also have NVIDIA's driver limit fractions; needs driver 615", 0},
         {"log-level", "LEVEL", &log_level, "debug, info, warn or error", 0},
     };
     options_parse(
@@ -82,6 +87,8 @@ struct settings settings_read(int argc, char **argv)
         usage_error("give --kubeconfig or --cluster, not both");
     if (webhook->listen && settings.cluster)
         usage_error("--webhook-listen needs an API server, so it cannot go with --cluster");
+    if (settings.limiter_dir && settings.cluster)
+        usage_error("--limiter-dir needs an API server, so it cannot go with --cluster");
     struct error err;
     if (listeners_check(&settings.listeners, &err) < 0)
         usage_error("%s", err.text);
@@ -91,6 +98,8 @@ struct settings settings_read(int argc, char **argv)
     if (log_set_level(log_level) < 0)
         usage_error("--log-level must be debug, info, warn or error, not \"%s\"", log_level);
     webhook->admission.cdi_annotations = cdi_annotations;
+    webhook->admission.limiter = settings.limiter_dir && !no_limiter;
+    webhook->admission.driver_limit = driver_limit;
     check_device_form(&settings);
     settings.hold_ms = 1000 * option_number("hold-seconds", hold_seconds, 0, 600);
     settings.plan_ahead = option_number("plan-ahead", plan_ahead, 0, 1000);

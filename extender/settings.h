@@ -7,7 +7,7 @@ struct settings {
     struct listener_settings listeners;
     struct leader_settings leader;
     struct leadership *leadership;
-    const char *kubeconfig, *cluster, *device_prefix;
+    const char *kubeconfig, *cluster, *device_prefix, *limiter_dir;
     struct policy *policy;
     int64_t hold_ms, overuse_ms;
     size_t plan_ahead;

@@ -7,6 +7,7 @@
 #include "api/pod/resources.h"
 #include "base/json/tree.h"
 #include "base/log.h"
+#include "extender/delivery/delivery.h"
 #include "extender/leader/term.h"
 #include "extender/pod_calls.h"
 #include "extender/webhook/webhook.h"
@@ -38,6 +39,8 @@ struct collection {
 static void on_listing(void *context)
 {
     const struct collection *collection = context;
+    if (collection->synced && collection->term_list == TERM_PODS)
+        delivery_pods_listing(collection->service->delivery);
     LOCK(collection->service);
     collection->listing(collection->service->ledger);
     if (collection->synced)
@@ -98,12 +101,14 @@ static void *follow(struct collection *collection)
 static void node_changed(struct service *service, const json_t *tree)
 {
     struct inventory *inventory = node_decode(tree);
+    delivery_node_seen(service->delivery, tree);
     LOCK(service);
     ledger_node_seen(service->ledger, tree_text(tree, "metadata", "name"), inventory);
 }
 
 static void node_deleted(struct service *service, const json_t *tree)
 {
+    delivery_node_gone(service->delivery, tree);
     LOCK(service);
     ledger_node_gone(service->ledger, tree_text(tree, "metadata", "name"));
 }
@@ -128,12 +133,14 @@ static void pod_changed(struct service *service, const json_t *tree)
     pod.unwired |= service->webhook && !*pod.node_name &&
                    !tree_is(tree_get(tree, "spec"), "schedulerName", service->webhook->admission.scheduler_name) &&
                    pod_find_resource(tree, is_own_resource);
+    delivery_pod_seen(service->delivery, tree);
     LOCK(service);
     ledger_pod_seen(service->ledger, &pod);
 }
 
 static void pod_deleted(struct service *service, const json_t *tree)
 {
+    delivery_pod_gone(service->delivery, tree);
     LOCK(service);
     ledger_pod_gone(service->ledger, tree_text(tree, "metadata", "uid"));
 }

@@ -38,13 +38,21 @@ static void prepend_environment(json_t *container, json_t *env)
 }
 
 /* With the apiVersion that the API server would fill in, so that a second call finds nothing to change. */
+json_t *environment_field(const char *annotation, const char *suffix)
+{
+    return json_pack("{s:s, s:s+++}", "apiVersion", "v1", "fieldPath", FIELD_OPENING, annotation, suffix, "']");
+}
+
+json_t *environment_variable(const char *name, const char *annotation, const char *suffix)
+{
+    return json_pack("{s:s, s:{s:o}}", "name", name, "valueFrom", "fieldRef", environment_field(annotation, suffix));
+}
+
 static json_t *share_variables(const char *container)
 {
     json_t *env = json_array();
     for (size_t i = 0; i < ARRAY_LEN(variables); i++)
-        json_array_append_new(env, json_pack("{s:s, s:{s:{s:s, s:s+++}}}", "name", variables[i].name, "valueFrom",
-                                             "fieldRef", "apiVersion", "v1", "fieldPath", FIELD_OPENING,
-                                             variables[i].annotation, container, "']"));
+        json_array_append_new(env, environment_variable(variables[i].name, variables[i].annotation, container));
     return env;
 }
 

@@ -2,6 +2,10 @@
 #pragma once
 #include <jansson.h>
 
+/* A fieldRef to the pod's annotation of that name and suffix, and a variable with its value. The caller owns them. */
+json_t *environment_field(const char *annotation, const char *suffix);
+json_t *environment_variable(const char *name, const char *annotation, const char *suffix);
+
 /* It gets the devices that the pod's annotations will name. */
 void environment_wire(json_t *container);
 /* It sees no GPU. */

@@ -1,6 +1,7 @@
 #include "api/admission/mutate.h"
 
 #include "api/admission/environment.h"
+#include "api/admission/limiter.h"
 #include "api/kube/quantity.h"
 #include "api/kube/selectors.h"
 #include "api/pod/keys.h"
@@ -116,21 +117,14 @@ static void wire_containers(json_t *pod, const struct needs *needs, bool hides_g
     }
 }
 
-static json_t *object_at(json_t *parent, const char *key)
-{
-    if (!json_is_object(json_object_get(parent, key)))
-        json_object_set_new(parent, key, json_object());
-    return json_object_get(parent, key);
-}
-
 /* Before it upgrades a driver, the GPU Operator evicts the pods that it takes for GPU pods. It goes by the names of
  * resources alone, and overlooks init containers. */
 static void mark_as_gpu_pod(json_t *spec, const struct needs *needs)
 {
     json_t *containers = tree_get(spec, "containers");
     json_t *last_asking = tree_find(containers, "name", needs->container_names[needs->request.container_count - 1]);
-    json_t *resources = object_at(last_asking ?: json_array_get(containers, 0), "resources");
-    json_object_set_new(object_at(resources, "limits"), RESOURCE_MARK, json_string("0"));
+    json_t *resources = tree_object_at(last_asking ?: json_array_get(containers, 0), "resources");
+    json_object_set_new(tree_object_at(resources, "limits"), RESOURCE_MARK, json_string("0"));
 }
 
 static bool has_constraint(const json_t *pod)
@@ -157,6 +151,7 @@ bool admission_hand_back(json_t *pod, const struct admission_settings *settings,
     json_t *spec = tree_get(pod, "spec");
     if (tree_is(spec, "schedulerName", settings->scheduler_name)) {
         strip_own_writing(pod, settings);
+        json_decref(limiter_unwire(pod));
         json_object_set_new(spec, "schedulerName", json_string(DEFAULT_SCHEDULER));
     }
     return true;
@@ -169,6 +164,7 @@ int admission_mutate(json_t *pod, const char *namespace, const struct admission_
     if (is_own && tree_get(pod, "metadata", "labels", LABEL_HOLDER))
         return 0;
     strip_own_writing(pod, settings);
+    json_auto_t *earlier_check = limiter_unwire(pod);
     AUTO_POD read = {0};
     if (read_new_pod(pod, &read, err) < 0 || (settings->cdi_annotations && check_cdi_names(read.needs, err) < 0))
         return -1;
@@ -184,6 +180,7 @@ int admission_mutate(json_t *pod, const char *namespace, const struct admission_
         return request->container_count ? -1 : 0; /* a plugin device needs nothing from us */
     if (belongs_to_default_scheduler(pod, context))
         return 0;
+    limiter_wire(pod, read.needs, settings, earlier_check);
     json_object_set_new(spec, "schedulerName", json_string(settings->scheduler_name));
     for (char *keys = strdupa(settings->tolerations); keys && *keys;)
         toleration_add(spec, strsep(&keys, ","));

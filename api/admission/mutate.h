@@ -10,6 +10,7 @@ struct admission_settings {
     const char *tolerations;   /* taint keys, split by commas */
     const char *own_namespace; /* where gpupack makes its holder pods */
     bool cdi_annotations;
+    bool limiter, driver_limit; /* what holds fractions to their memory */
 };
 
 /* The last two are for a GPU pod that did not ask for gpupack, which is never refused. */

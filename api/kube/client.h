@@ -17,6 +17,9 @@ void kube_client_destroy(struct kube_client *client); /* accepts NULL */
 /* The namespace of the kubeconfig's context, or NULL. */
 const char *kube_client_namespace(const struct kube_client *client);
 
+/* In place of a method: a PATCH that is a server-side apply. */
+#define KUBE_APPLY "APPLY"
+
 struct kube_call {
     const char *method; /* PATCH is a JSON merge patch */
     const char *path;   /* escaped, with any query */

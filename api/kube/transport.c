@@ -21,7 +21,7 @@ struct kube_connection {
     CURL *easy;
     CURLM *multi;
     curl_socket_t socket; /* that the last exchange left open */
-    struct curl_slist *headers, *patch_headers, *connect_to;
+    struct curl_slist *headers, *patch_headers, *apply_headers, *connect_to;
     struct memory_file authority, certificate, key;
     char fault[CURL_ERROR_SIZE];
 };
@@ -40,6 +40,7 @@ static void disconnect(struct kube_connection *connection)
     curl_multi_cleanup(connection->multi);
     curl_slist_free_all(connection->headers);
     curl_slist_free_all(connection->patch_headers);
+    curl_slist_free_all(connection->apply_headers);
     curl_slist_free_all(connection->connect_to);
     memory_file_close(&connection->authority);
     memory_file_close(&connection->certificate);
@@ -165,6 +166,7 @@ static int set_up(struct kube_connection *connection, struct error *err)
     connection->socket = CURL_SOCKET_BAD;
     connection->headers = make_headers(connection, "application/json");
     connection->patch_headers = make_headers(connection, "application/merge-patch+json");
+    connection->apply_headers = make_headers(connection, "application/apply-patch+yaml");
     connection->connect_to = add_line(NULL, "::", config->real_host);
 
     curl_easy_setopt(easy, CURLOPT_CONNECT_TO, connection->connect_to);
@@ -217,9 +219,12 @@ static int prepare(struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_POSTFIELDS, exchange->body.start ? exchange->body.start : "");
     if (strcmp(exchange->method, "GET") == 0)
         curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
-    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, exchange->method);
+    bool applies = strcmp(exchange->method, KUBE_APPLY) == 0;
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, applies ? "PATCH" : exchange->method);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER,
-                     strcmp(exchange->method, "PATCH") == 0 ? connection->patch_headers : connection->headers);
+                     applies                                  ? connection->apply_headers
+                     : strcmp(exchange->method, "PATCH") == 0 ? connection->patch_headers
+                                                              : connection->headers);
     curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
     return 0;

@@ -13,12 +13,15 @@
 #define ANNOTATION_MIN_MEMORY GPUPACK_PREFIX "min-memory"
 #define ANNOTATION_MODELS GPUPACK_PREFIX "models"
 #define ANNOTATION_POLICY GPUPACK_PREFIX "policy"
+#define ANNOTATION_LIMITER GPUPACK_PREFIX "limiter"
 #define ANNOTATION_ALLOCATION GPUPACK_PREFIX "allocation"
 
 /* Each is followed by a container's name. */
 #define ANNOTATION_DEVICES "devices." GPUPACK_PREFIX
 #define ANNOTATION_MEMORY_MIB "memory-mib." GPUPACK_PREFIX
 #define ANNOTATION_MEMORY_FRACTION "memory-fraction." GPUPACK_PREFIX
+#define ANNOTATION_LIMITS "limits." GPUPACK_PREFIX
+#define ANNOTATION_CONTAINER "container." GPUPACK_PREFIX
 #define ANNOTATION_CDI "nvidia.cdi.k8s.io/container."
 
 #define INTERNAL_PREFIX "internal." GPUPACK_PREFIX
@@ -27,6 +30,7 @@
 #define ANNOTATION_NOMINATED INTERNAL_PREFIX "nominated"
 #define ANNOTATION_RESERVED INTERNAL_PREFIX "reserved"
 #define ANNOTATION_CLOSING INTERNAL_PREFIX "closing"
+#define ANNOTATION_ARCHITECTURE INTERNAL_PREFIX "architecture"
 #define LABEL_HOLDER INTERNAL_PREFIX "holder"
 
 /* Asked for with the amount 0. The GPU Operator evicts the pods that name a resource with this start. */

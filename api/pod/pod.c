@@ -6,6 +6,7 @@
 #include "api/kube/budget.h"
 #include "api/pod/holder.h"
 #include "api/pod/keys.h"
+#include "api/pod/limiter.h"
 #include "api/pod/record.h"
 #include "api/pod/resources.h"
 #include "api/pod/scheduling.h"
@@ -87,9 +88,14 @@ static int read_annotation(const char *key, const json_t *value, struct needs *n
         needs->spread = strcmp(text, "spread") == 0;
         return needs->spread || strcmp(text, "pack") == 0 ? 0 : error_set(err, "\"%.63s\" is not pack or spread", text);
     }
+    if (strcmp(key, ANNOTATION_LIMITER) == 0) {
+        needs->limiter = strcmp(text, "on") == 0 ? LIMITER_ON : strcmp(text, "off") == 0 ? LIMITER_OFF : LIMITER_UNSAID;
+        return needs->limiter ? 0
+                              : error_set(err, "\"%.63s\" is not \"on\" or \"off\", which YAML needs in quotes", text);
+    }
     if (strcmp(key, ANNOTATION_ALLOCATION) == 0)
         return 0; /* from a copied pod; the Binding overwrites it */
-    return error_set(err, "unknown key; the annotations are isolation, min-memory, models and policy, and "
+    return error_set(err, "unknown key; the annotations are isolation, min-memory, models, policy and limiter, and "
                           "amounts go under resources.limits");
 }
 
@@ -141,6 +147,7 @@ static int read_needs(const json_t *pod, enum pod_origin origin, struct needs *n
     if (needs->request.container_count && needs->request.seat_request_count)
         return error_set(err, "a pod cannot ask for both gpupack.io and nvidia.com resources; keep one kind");
     scheduling_read_needs(pod, needs);
+    needs->mounts_limiter = needs->request.container_count && pod_has_limiter_volume(pod);
     out->unwired = origin == POD_FROM_CLUSTER && check_wiring(pod, needs, err) < 0;
     return out->unwired ? -1 : 0;
 }

@@ -19,6 +19,13 @@ struct plugin_use {
     int64_t seats;
 };
 
+/* What the pod's annotation says. */
+enum limiter_choice {
+    LIMITER_UNSAID,
+    LIMITER_ON,
+    LIMITER_OFF,
+};
+
 /* What it takes to place a pod and to write its record. */
 struct needs {
     struct request request; /* its models are left for the ledger to look up */
@@ -34,6 +41,9 @@ struct needs {
     size_t companion_count;
     struct selector *companions; /* the pods that it must run near */
     bool has_preferences;        /* soft ones, which kube-scheduler scores */
+    bool mounts_limiter;
+    uint16_t limited; /* a bit for each of the request's containers that is held to its share */
+    enum limiter_choice limiter;
 };
 
 /* Leaves out the companions. */

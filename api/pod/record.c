@@ -3,11 +3,16 @@
 #include <stdio.h>
 
 #include "api/pod/keys.h"
+#include "api/pod/limiter.h"
 #include "base/json/tree.h"
 
 enum {
     RECORD_VERSION = 1,
     FRACTION_STEPS = 10000,
+    /* What a limited container's fraction leaves of its share, for a context and what frameworks do not count. */
+    SPARE_MIB = 512,
+    SPARE_STEPS = 300,
+    LEAST_LIMITED_STEPS = 5000,
 };
 
 static void annotate(json_t *annotations, const char *prefix, const char *container, json_t *value)
@@ -17,12 +22,35 @@ static void annotate(json_t *annotations, const char *prefix, const char *contai
     json_object_set_new(annotations, key, value);
 }
 
+/* A slice, or all of a card, leaves no neighbour to protect. */
+static bool takes_part_of_a_card(size_t container, const struct node *node, const struct placement *placement)
+{
+    for (size_t i = 0; i < placement->container_share_count; i++) {
+        const struct share *share = &placement->container_shares[i];
+        const struct device *device = &node->devices[share->device];
+        if (share->container == container && !device->slice && share->amount.memory_mib < device->memory_mib)
+            return true;
+    }
+    return false;
+}
+
+/* Programs multiply the fraction by the card's size, which under a limit is the share. vLLM will not start unless that
+ * much is free beside its context. */
+static int64_t limited_steps(int64_t share_mib)
+{
+    return MAX((share_mib - SPARE_MIB) * FRACTION_STEPS / MAX(share_mib, 1) - SPARE_STEPS, LEAST_LIMITED_STEPS);
+}
+
 /* Returns the container's entry in the record, and adds the annotations that its environment points at. */
-static json_t *encode_container(const char *name, size_t wanted, const struct node *node,
+static json_t *encode_container(const struct needs *needs, size_t wanted, const struct node *node,
                                 const struct placement *placement, const char *device_prefix, json_t *annotations)
 {
+    const char *name = needs->container_names[wanted];
+    bool reads_limits = needs->limited >> wanted & 1,
+         limited = reads_limits && takes_part_of_a_card(wanted, node, placement);
     json_t *devices = json_array();
     AUTO_BUFFER visible = {0};
+    AUTO_BUFFER limits = {0};
     int64_t least_mib = MAX_DEVICE_MIB, least_fraction = FRACTION_STEPS;
     for (size_t i = 0; i < placement->container_share_count; i++) {
         const struct share *share = &placement->container_shares[i];
@@ -38,7 +66,13 @@ static json_t *encode_container(const char *name, size_t wanted, const struct no
         int64_t total_mib = device->slice ? unit->memory_mib : card->memory_mib;
         least_mib = MIN(least_mib, share->amount.memory_mib);
         least_fraction = MIN(least_fraction, (int64_t)share->amount.memory_mib * FRACTION_STEPS / total_mib);
+        if (limited)
+            buffer_printf(&limits, "%s %d\n", unit->uuid, share->amount.memory_mib);
     }
+    if (limited)
+        least_fraction = limited_steps(least_mib);
+    if (reads_limits)
+        annotate(annotations, ANNOTATION_LIMITS, name, json_string(limited ? limits.data : ""));
     annotate(annotations, ANNOTATION_DEVICES, name, json_string(visible.data));
     annotate(annotations, ANNOTATION_MEMORY_MIB, name, json_sprintf("%d", (int)least_mib));
     annotate(annotations, ANNOTATION_MEMORY_FRACTION, name,
@@ -59,13 +93,31 @@ json_t *record_encode(const struct needs *needs, const struct node *node, const 
                                                     use->resource, "count", (json_int_t)use->seats));
     }
     for (size_t i = 0; i < needs->request.container_count; i++)
-        json_array_append_new(
-            containers, encode_container(needs->container_names[i], i, node, placement, device_prefix, annotations));
+        json_array_append_new(containers, encode_container(needs, i, node, placement, device_prefix, annotations));
     json_auto_t *record = json_pack("{s:i, s:o}", "version", RECORD_VERSION, "containers", containers);
     AUTO_BUFFER text = {0};
     tree_write(record, &text);
     json_object_set_new(annotations, ANNOTATION_ALLOCATION, json_string(text.data));
     return annotations;
+}
+
+void record_add_limiter(json_t *annotations, const struct needs *needs, const char *uid, json_t *architecture)
+{
+    json_object_set(annotations, ANNOTATION_ARCHITECTURE, architecture);
+    for (size_t i = 0; i < needs->request.container_count; i++)
+        if (needs->limited >> i & 1)
+            annotate(annotations, ANNOTATION_CONTAINER, needs->container_names[i],
+                     json_sprintf("%s/%s", uid, needs->container_names[i]));
+
+    /* The check has the devices of the first fraction. NVIDIA's NRI plugin needs them under the check's own name. */
+    for (size_t i = 0; i < needs->request.container_count; i++) {
+        if (is_fraction(&needs->request.containers[i])) {
+            char key[128];
+            snprintf(key, sizeof key, ANNOTATION_DEVICES "%s", needs->container_names[i]);
+            json_object_set(annotations, ANNOTATION_DEVICES CHECK_CONTAINER, json_object_get(annotations, key));
+            return;
+        }
+    }
 }
 
 void record_add_cdi(json_t *annotations)
@@ -84,7 +136,8 @@ void record_strip(json_t *annotations)
     json_auto_t *written = json_object();
     tree_each_member (key, value, annotations)
         if (strcmp(key, ANNOTATION_ALLOCATION) == 0 || after_prefix(key, ANNOTATION_DEVICES) ||
-            after_prefix(key, ANNOTATION_MEMORY_MIB) || after_prefix(key, ANNOTATION_MEMORY_FRACTION))
+            after_prefix(key, ANNOTATION_MEMORY_MIB) || after_prefix(key, ANNOTATION_MEMORY_FRACTION) ||
+            after_prefix(key, ANNOTATION_LIMITS) || after_prefix(key, ANNOTATION_CONTAINER))
             json_object_set(written, key, value);
     record_add_cdi(written);
     tree_each_member (key, value, written)

@@ -4,6 +4,7 @@
 
 #include "api/kube/quantity.h"
 #include "api/pod/keys.h"
+#include "api/pod/limiter.h"
 #include "base/json/tree.h"
 
 /* The running totals of one pod. */
@@ -177,6 +178,7 @@ static int add_container(struct totals *totals, const json_t *container, struct 
         taken |= strcmp(needs->container_names[i], name) == 0;
     if (taken || !*name || strlen(name) > 63)
         return error_set(err, "it needs a name of its own, of 1 to 63 characters");
+    needs->limited |= container_is_limited(container) << needs->request.container_count;
     needs->container_names[needs->request.container_count] = must(strdup(name));
     needs->request.containers[needs->request.container_count++] = request;
     return 0;
@@ -207,7 +209,9 @@ static int read_container(struct totals *totals, const json_t *container, enum p
                 return error_wrap(err, "%.100s", name);
         }
     }
-    if (!written.memory_mib && !written.compute && !written.gpus)
+    /* Where a LimitRange demands it, the check repeats another container's amounts. It uses that one's devices. */
+    if ((!written.memory_mib && !written.compute && !written.gpus) ||
+        (phase == PHASE_INIT && tree_is(container, "name", CHECK_CONTAINER)))
         return 0;
     struct container_request request = {.phase = phase};
     return split_over_cards(written, &request, err) < 0 ? -1 : add_container(totals, container, request, err);

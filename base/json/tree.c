@@ -19,6 +19,13 @@ const char *tree_string_or_empty(const json_t *value)
     return json_is_string(value) ? json_string_value(value) : "";
 }
 
+json_t *tree_object_at(json_t *parent, const char *key)
+{
+    if (!json_is_object(json_object_get(parent, key)))
+        json_object_set_new(parent, key, json_object());
+    return json_object_get(parent, key);
+}
+
 json_t *tree_find(const json_t *array, const char *key, const char *text)
 {
     tree_each_item (item, array)

@@ -24,6 +24,9 @@ static inline bool tree_is(const json_t *object, const char *key, const char *te
 /* The array's first object for which tree_is() holds, borrowed, or NULL. */
 json_t *tree_find(const json_t *array, const char *key, const char *text);
 
+/* The object under the key, borrowed. An empty one is put there in place of anything else. */
+json_t *tree_object_at(json_t *parent, const char *key);
+
 /* Loops that declare their own variables, and evaluate the array or object once. The outer loop of each runs once. */
 // NOLINTBEGIN(bugprone-macro-parentheses): declarations
 #define tree_each_item(item, array)                                                                                    \

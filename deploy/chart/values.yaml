@@ -24,6 +24,13 @@ devices:
   # Taint keys that GPU pods are made to tolerate.
   tolerations: [nvidia.com/gpu]
 
+# What holds a fraction to the memory that it booked. A change applies to new pods.
+limiter:
+  # Preloads gpupack's library in each fractional container, and checks that the pod got its card.
+  enabled: true
+  # Also has NVIDIA's driver set a limit. Every node needs driver 615, Container Toolkit 1.20.1, cgroup v2 and no MIG.
+  driver: false
+
 gpupack:
   # "[::]" where pods have IPv6 addresses first.
   listenHost: 0.0.0.0
@@ -101,8 +108,11 @@ affinity: {}
 priorityClassName: ""
 podAnnotations: {}
 
-# The pod of `helm test`. Its image needs glibc, sh, grep, sort and tr; NVIDIA's runtime adds nvidia-smi.
+# The pods of `helm test`.
 test:
+  # For the test of the device. It needs glibc, sh, grep, sort and tr; NVIDIA's runtime adds nvidia-smi.
   image: docker.io/library/debian:12-slim
   memory: 256Mi
+  # For the test of the limit, in gpupack's own image. It must leave room beside a CUDA context.
+  limitMemory: 2Gi
   nodeSelector: {}

@@ -1,5 +1,5 @@
-# Part of a card, borrowed or on a managed node. The amounts are booked, not enforced:
-# the program should keep within $GPUPACK_MEMORY_MIB, which is set in its container.
+# Part of a card, borrowed or on a managed node. The container sees a card of 8Gi, and cannot allocate more.
+# Compute is booked, not throttled.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -1,4 +1,4 @@
-# vLLM on part of a card. By default it takes 90% of the card, so it is told the fraction that was booked.
+# vLLM on part of a card. It is told how much of the card that it sees is its own to fill.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -10,7 +10,7 @@ spec:
       args:
         - --model=Qwen/Qwen2.5-7B-Instruct
         - --max-model-len=8192
-        - --gpu-memory-utilization=$(GPUPACK_MEMORY_FRACTION)  # 24Gi over the memory of whichever device it gets
+        - --gpu-memory-utilization=$(GPUPACK_MEMORY_FRACTION)  # right with the limiter or without
       ports:
         - containerPort: 8000
       resources:

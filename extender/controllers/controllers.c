@@ -17,6 +17,7 @@ const struct controller controllers[] = {
     {.step = backstop_step, .most_at_once = 2, .runs = RUNS_AS_LEADER},
     {.step = fault_step, .most_at_once = 1, .runs = RUNS_AS_LEADER},
     {.step = unwired_step, .most_at_once = 1, .runs = RUNS_AS_LEADER},
+    {.step = delivery_step, .most_at_once = 4, .runs = RUNS_WITH_LIMITER},
 };
 const size_t controller_count = ARRAY_LEN(controllers);
 
@@ -24,10 +25,13 @@ bool controller_is_needed(const struct controller *controller, const struct serv
 {
     if (controller->runs == RUNS_WITH_WEBHOOK)
         return service->webhook;
+    if (controller->runs == RUNS_WITH_LIMITER)
+        return service->delivery;
     return controller->runs == RUNS_ALWAYS || service->kube;
 }
 
 enum step controller_step(const struct controller *controller, struct service *service)
 {
-    return controller->runs != RUNS_AS_LEADER || leader_term(service) ? controller->step(service) : STEP_IDLE;
+    bool must_lead = controller->runs == RUNS_AS_LEADER || controller->runs == RUNS_WITH_LIMITER;
+    return !must_lead || leader_term(service) ? controller->step(service) : STEP_IDLE;
 }

@@ -13,7 +13,7 @@ enum step {
 typedef enum step step_function(struct service *service);
 step_function expire_step, settle_step, wake_step, nominate_step, overuse_step, backstop_step, preempt_step,
     reservation_step, borrow_step, fault_step, unwired_step;
-step_function fence_step, trust_step, routing_step;
+step_function fence_step, trust_step, routing_step, delivery_step;
 
 struct controller {
     step_function *step;
@@ -21,6 +21,7 @@ struct controller {
     enum {
         RUNS_ALWAYS,
         RUNS_AS_LEADER,    /* of a cluster, since it writes there */
+        RUNS_WITH_LIMITER, /* the same, if it has the limiter to deliver */
         RUNS_ON_CLUSTER,   /* whether or not this replica leads */
         RUNS_WITH_WEBHOOK, /* likewise */
     } runs;

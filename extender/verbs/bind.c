@@ -1,9 +1,12 @@
 /* /bind: books the pod, waits for any card that is being borrowed for it, and writes its Binding. */
+#include "api/pod/limiter.h"
 #include "api/pod/record.h"
 #include "api/protocol/protocol.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "extender/binding.h"
+#include "extender/delivery/delivery.h"
+#include "extender/events.h"
 #include "extender/leader/leader.h"
 #include "ledger/views.h"
 #include "report/reasons.h"
@@ -31,7 +34,8 @@ static int book(struct service *service, const struct bind_args *args, struct bi
     return begun;
 }
 
-static int begin(struct service *service, const struct bind_args *args, struct binding *binding, struct error *err)
+static int begin(struct service *service, const struct bind_args *args, struct binding *binding,
+                 struct allocation **given, struct error *err)
 {
     binding->term = leader_term(service);
     if (!binding->term)
@@ -40,34 +44,77 @@ static int begin(struct service *service, const struct bind_args *args, struct b
     int begun = book(service, args, &start, err);
     if (begun == BIND_NO_ROOM)
         return error_set(err, "the pod does not fit on %s: %s", args->node, reason_text(start.refusal).text);
-    const struct allocation *given = start.allocation;
-    if (given) {
-        binding->ref = given->pod;
+    *given = start.allocation;
+    if (*given) {
+        binding->ref = start.allocation->pod;
         binding->ticket = start.ticket;
-        binding->annotations = record_encode(given->needs, &given->node, &given->placement, service->device_prefix);
     }
-    allocation_destroy(start.allocation);
     return begun;
+}
+
+/* The annotations, which the caller owns, once all that they point at is there; or NULL. */
+static json_t *prepare(struct service *service, const struct binding *binding, const struct allocation *given,
+                       struct error *err)
+{
+    json_auto_t *annotations = record_encode(given->needs, &given->node, &given->placement, service->device_prefix);
+    if (given->needs->mounts_limiter) {
+        json_auto_t *architecture =
+            delivery_await(service, binding->ref.namespace, binding->node, binding->deadline_ms - WRITE_MS, err);
+        if (!architecture)
+            return NULL;
+        record_add_limiter(annotations, given->needs, binding->ref.uid, architecture);
+    }
+    if (service->cdi_annotations)
+        record_add_cdi(annotations);
+    return json_incref(annotations);
+}
+
+static void warn_if_unlimited(struct service *service, const struct allocation *given)
+{
+    const struct needs *needs = given->needs;
+    for (size_t i = 0; needs->limiter == LIMITER_ON && i < needs->request.container_count; i++) {
+        if (is_fraction(&needs->request.containers[i]) && !(needs->limited >> i & 1)) {
+            struct error message;
+            error_format(&message, "Container %s has no limit on its GPU memory: %s", needs->container_names[i],
+                         needs->mounts_limiter
+                             ? "it has a mount of its own at /etc, /etc/ld.so.preload or " LIMITER_FOLDER
+                             : "the limiter is off for the cluster");
+            pod_event(service, &given->pod, "Warning", "NotLimited", message.text);
+            return;
+        }
+    }
+}
+
+static int finish(struct service *service, const struct bind_args *args, struct binding *binding,
+                  const struct allocation *given, struct error *err)
+{
+    json_auto_t *annotations = binding->annotations = prepare(service, binding, given, err);
+    if (!annotations) {
+        LOCK(service);
+        ledger_bind_end(service->ledger, &binding->ticket, OUTCOME_NEVER);
+        return -1;
+    }
+    error_format(err, "the pod is gone or bound elsewhere");
+    if (binding_write(service, binding, err) < 0 && !is_bound_there(service, args))
+        return error_wrap(err, "writing the Binding");
+    warn_if_unlimited(service, given);
+    return 0;
 }
 
 static int bind_pod(struct service *service, const struct bind_args *args, struct error *err)
 {
     struct binding binding = {.node = args->node, .deadline_ms = clock_ms() + BIND_MS};
+    struct allocation *given = NULL;
     int begun;
-    while ((begun = begin(service, args, &binding, err)) == BIND_AWAITS_CARD) {
+    while ((begun = begin(service, args, &binding, &given, err)) == BIND_AWAITS_CARD) {
         if (clock_ms() + WRITE_MS >= binding.deadline_ms)
             return error_set(err,
                              "still waiting to borrow a card from the device plugin; the scheduler will try again");
         clock_sleep(CARD_POLL_MS);
     }
-    if (begun != BIND_BEGUN || !service->kube)
-        return MIN(begun, 0);
-    if (service->cdi_annotations)
-        record_add_cdi(binding.annotations);
-    error_format(err, "the pod is gone or bound elsewhere");
-    int result = binding_write(service, &binding, err);
-    json_decref(binding.annotations);
-    return result == 0 || is_bound_there(service, args) ? 0 : error_wrap(err, "writing the Binding");
+    int result = given ? finish(service, args, &binding, given, err) : MIN(begun, 0);
+    allocation_destroy(given);
+    return result;
 }
 
 int serve_bind(struct service *service, const struct http_request *request, struct http_reply *reply, struct error *err)

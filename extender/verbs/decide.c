@@ -4,6 +4,7 @@
 #include "api/protocol/protocol.h"
 #include "base/clock.h"
 #include "extender/controllers/runner.h"
+#include "extender/delivery/delivery.h"
 #include "ledger/decide.h"
 #include "ledger/holds.h"
 #include "ledger/planning.h"
@@ -103,6 +104,10 @@ int serve_filter(struct service *service, const struct http_request *request, st
 {
     AUTO_CALL call = {0};
     if (read_call(service, request->body, &call, err) < 0)
+        return -1;
+    /* Before any room is held or made for a pod that could not start. The scheduler tries again after an error. */
+    if (service->kube && call.pod.needs && call.pod.needs->mounts_limiter &&
+        delivery_check(service->delivery, call.pod.namespace, err) < 0)
         return -1;
     call.decision.stale = request->waited;
     struct verdict *verdicts = NULL;

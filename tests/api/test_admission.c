@@ -9,12 +9,15 @@
 #define GPU MAIN("'nvidia.com/gpu':'1'")
 #define CLAIMS "'resourceClaims':[{'name':'nic'}]"
 #define MARKED ",'nvidia.com/gpu.gpupack':'0'}}"
+#define MOUNTING(path)                                                                                                 \
+    "'containers':[{'name':'main','volumeMounts':[{'name':'own','mountPath':'" path                                    \
+    "'}],'resources':{'limits':{'gpupack.io/memory':'1Gi'}}}]"
 #define VOID "[{'name':'NVIDIA_VISIBLE_DEVICES','value':'void'}]"
 #define STALE                                                                                                          \
     "{'name':'NVIDIA_VISIBLE_DEVICES','valueFrom':{'fieldRef':{'fieldPath':'metadata.annotations[`devices.gpupack.io/" \
     "main`]'}}}"
 
-static const struct admission_settings settings = {"gpupack", "nvidia", "nvidia.com/gpu", "own", true};
+static const struct admission_settings settings = {"gpupack", "nvidia", "nvidia.com/gpu", "own", true, true, true};
 
 /* For legibility, ' stands for " and ` for '. */
 static json_t *parse(const char *text)
@@ -64,8 +67,9 @@ static const struct pod_case {
     {"only our own writing is stripped",
      "{'metadata':{'annotations':{'devices.gpupack.io/a':'x','nvidia.cdi.k8s.io/container.a':'x',"
      "'nvidia.cdi.k8s.io/container.b':'y','memory-mib.gpupack.io/a':'1','memory-fraction.gpupack.io/a':'1',"
+     "'limits.gpupack.io/a':'x','container.gpupack.io/a':'x',"
      "'internal.gpupack.io/wake':'1','gpupack.io/allocation':'{}','gpupack.io/policy':'pack'}},'spec':{" SHARE "}}",
-     "annotations", "{'nvidia.cdi.k8s.io/container.b':'y','gpupack.io/policy':'pack'}"},
+     "annotations", "{'nvidia.cdi.k8s.io/container.b':'y','gpupack.io/policy':'pack','gpupack.io/limiter':'on'}"},
     {"a toleration of everything is enough", "{'spec':{'tolerations':[{'operator':'Exists'}]," SHARE "}}",
      "tolerations", "[{'operator':'Exists'}]"},
     {"a toleration of one value is not", "{'spec':{'tolerations':[{'key':'nvidia.com/gpu','value':'a'}]," SHARE "}}",
@@ -91,6 +95,14 @@ static const struct pod_case {
      "resources", "{'limits':{'cpu':'1'" MARKED},
     {"a plugin pod with claims is not routed", "{'spec':{" CLAIMS "," GPU "}}", "schedulerName", "null"},
     {"a share with claims is", "{'spec':{" CLAIMS "," SHARE "}}", "schedulerName", "'gpupack'"},
+    {"a whole card gets no limiter", "{'spec':{" MAIN("'gpupack.io/compute':'100','gpupack.io/memory':'1Gi'") "}}",
+     "volumes", "null"},
+    {"nor does a pod that turns it off", "{'metadata':{'annotations':{'gpupack.io/limiter':'off'}},'spec':{" SHARE "}}",
+     "volumes", "null"},
+    {"a container keeps its own preload file", "{'spec':{" MOUNTING("/etc/ld.so.preload") "}}", "volumeMounts",
+     "[{'name':'own','mountPath':'/etc/ld.so.preload'}]"},
+    {"and its own /etc", "{'spec':{" MOUNTING("/etc/") "}}", "volumeMounts", "[{'name':'own','mountPath':'/etc/'}]"},
+    {"one that mounts devices is not checked", "{'spec':{" MOUNTING("/dev/nvidia0") "}}", "initContainers", "null"},
     {"a copy that turns to the plugin loses our variable",
      "{'spec':{'containers':[{'name':'main','env':[" STALE "],'resources':{'limits':{'nvidia.com/gpu':'1'}}}]}}", "env",
      "[]"},

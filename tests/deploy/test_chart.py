@@ -8,7 +8,7 @@ import yaml
 
 from tests.support.admission import created, make_namespace, url_of
 from tests.support.agent import REPORT
-from tests.support.chart import CHART, ChartError, containers, only, render
+from tests.support.chart import CHART, ChartError, containers, helm_test_pods, only, render
 from tests.support.client import HttpError
 from tests.support.gpupack import gpupack_binary
 from tests.support.kube_api import path_of, pods_path
@@ -27,6 +27,8 @@ GUARDED = [
     "devices.gpupack.io/main",
     "memory-mib.gpupack.io/main",
     "memory-fraction.gpupack.io/main",
+    "limits.gpupack.io/main",
+    "container.gpupack.io/main",
     "internal.gpupack.io/term",
 ]
 
@@ -100,6 +102,18 @@ def test_the_backstop_can_be_turned_off_and_then_gpupack_changes_no_node():
     assert facts({"backstop.enabled": False}) == (["--no-backstop"], False)
 
 
+def test_the_limiter_is_on_and_the_drivers_limit_off_until_a_value_says_otherwise():
+    def facts(values):
+        items = render(values)
+        options = {"--limiter-dir=/usr/lib/gpupack", "--no-limiter", "--driver-limit"}
+        return options & set(containers(items)["gpupack"]["args"]), list(map(name_of, helm_test_pods(items)))
+
+    assert facts({}) == ({"--limiter-dir=/usr/lib/gpupack"}, ["gpupack-test", "gpupack-test-limit"])
+    # Pods that were admitted with it still need its files.
+    assert facts({"limiter.enabled": False}) == ({"--limiter-dir=/usr/lib/gpupack", "--no-limiter"}, ["gpupack-test"])
+    assert "--driver-limit" in facts({"limiter.driver": True})[0]
+
+
 def test_the_agent_gets_every_card_as_other_pods_get_theirs_but_takes_none():
     def facts(values):
         template = only(render(values), "DaemonSet")["spec"]["template"]
@@ -128,7 +142,7 @@ def test_the_agent_has_a_placement_of_its_own_and_every_pod_has_the_labels():
     assert agent["template"]["spec"]["tolerations"] == tolerations
     assert agent["template"]["spec"]["nodeSelector"] == {"kubernetes.io/os": "linux", "pool": "a"}
     assert scheduler["template"]["spec"]["nodeSelector"] == {"kubernetes.io/os": "linux"}
-    for each in (agent["template"], scheduler["template"], only(items, "Pod")):
+    for each in (agent["template"], scheduler["template"], *helm_test_pods(items)):
         assert each["metadata"]["labels"]["team"] == "1"
     # An upgrade cannot change a selector.
     assert "team" not in agent["selector"]["matchLabels"] | scheduler["selector"]["matchLabels"]
@@ -143,10 +157,12 @@ def test_values_that_a_reused_release_lacks_change_nothing():
         "agent.tolerations",
         "agent.device",
         "agent.env",
+        "limiter",
+        "test.limitMemory",
     ]
     assert render(dict.fromkeys(optional)) == render()
     assert not [
-        each for each in containers(render({"borrowing.holderLimits": None}))["gpupack"]["args"] if "limit" in each
+        each for each in containers(render({"borrowing.holderLimits": None}))["gpupack"]["args"] if "-limit=" in each
     ]
 
 
@@ -200,8 +216,8 @@ def test_every_pod_of_the_chart_is_admitted_under_a_quota(api, cleanup, kind):
         return "" if reply.status == 201 else reply.json()["message"]
 
     wait_until(lambda: "must specify" in refusal({"containers": [{"name": "a", "image": "a"}]}), "the quota to apply")
-    pods = [only(items, "Pod"), *(only(items, each)["spec"]["template"] for each in ("Deployment", "DaemonSet"))]
-    assert [refusal(each["spec"]) for each in pods] == [""] * 3
+    pods = [*helm_test_pods(items), *(only(items, each)["spec"]["template"] for each in ("Deployment", "DaemonSet"))]
+    assert [refusal(each["spec"]) for each in pods] == [""] * 4
 
 
 def annotate(api, item, annotations, subresource=""):

@@ -69,6 +69,13 @@ def test_the_kubectl_plugin_and_the_manual_are_installed(prefix):
     assert (manual / "../deploy/examples/vllm.yaml").is_file()
 
 
+def test_the_files_for_pods_are_installed(prefix):
+    architecture = run("dpkg", "--print-architecture").strip()
+    assert run(prefix / f"lib/gpupack/check-{architecture}") == ""
+    for name in (f"libgpupack-limit-{architecture}", "probe"):
+        assert (prefix / "lib/gpupack" / name).read_bytes().startswith(b"\x7fELF")
+
+
 def test_the_deb_states_its_version_libraries_and_licence(built):
     fields = run("dpkg-deb", "--field", built / "gpupack.deb", "Version", "Depends").splitlines()
     version, depends = (line.partition(": ")[2] for line in fields)

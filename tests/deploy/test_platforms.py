@@ -8,8 +8,8 @@ import pytest
 
 from tests.extender.webhook.conftest import refusal, runtime_class, submit, typed
 from tests.support.admission import NAMESPACE, created, make_namespace, url_of
-from tests.support.chart import CHART, containers, only, render, set_options
-from tests.support.gpupack import gpupack_binary
+from tests.support.chart import CHART, containers, helm_test_pods, only, render, set_options
+from tests.support.gpupack import gpupack_binary, limiter_dir
 from tests.support.kube_api import LEASES, NODES, pods_path
 from tests.support.lending import lending_node
 from tests.support.objects import annotation_of, card, name_of, node, share
@@ -67,7 +67,7 @@ def run_sharer(control_plane, api, cluster, cleanup, start_gpupack):
         cluster.add([lending_node("a", [gpu])])
         # There is no pod network here, and the test plays the scheduler.
         kept = (
-            each
+            each.replace("/usr/lib/gpupack", str(limiter_dir()))
             for each in containers(items)["gpupack"]["args"][1:]
             if not re.search("-listen=|-scheduler-lease=", each)
         )
@@ -167,7 +167,7 @@ def test_an_option_that_could_make_no_holder_is_refused_at_the_start(tmp_path, o
 )
 def test_on_openshift_only_the_agent_names_a_user_and_it_may(options):
     def facts(items):
-        pods = [only(items, "Deployment")["spec"]["template"], only(items, "Pod"), agent_of(items)]
+        pods = [only(items, "Deployment")["spec"]["template"], *helm_test_pods(items), agent_of(items)]
         users = [re.findall(r"'(?:runAsUser|runAsGroup|fsGroup)': (\d+)", str(each)) for each in pods]
         usable = [
             (name_of(item), *rule["resourceNames"])
@@ -177,9 +177,9 @@ def test_on_openshift_only_the_agent_names_a_user_and_it_may(options):
         ]
         return users, [annotation_of(each, "openshift.io/required-scc") for each in pods], usable
 
-    sccs = ["restricted-v2", "restricted-v2", "privileged"]
-    assert facts(render(options=options)) == ([[], [], ["0"]], sccs, [("gpupack-agent", "privileged")])
-    assert facts(render()) == ([["65532"] * 4, ["65532"] * 2, ["0"]], [None] * 3, [])
+    sccs = ["restricted-v2"] * 3 + ["privileged"]
+    assert facts(render(options=options)) == ([[], [], [], ["0"]], sccs, [("gpupack-agent", "privileged")])
+    assert facts(render()) == ([["65532"] * 4, ["65532"] * 2, ["65532"] * 2, ["0"]], [None] * 4, [])
 
 
 def test_the_agent_finds_gpu_nodes_and_keeps_off_those_where_it_cannot_start(api):

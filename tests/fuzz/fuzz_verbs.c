@@ -29,7 +29,8 @@ static struct ledger *example_ledger(void)
 
 static void fuzz_webhook(struct span input)
 {
-    static const struct admission_settings settings = {"gpupack", "nvidia", "nvidia.com/gpu,a", "gpupack", true};
+    static const struct admission_settings settings = {"gpupack", "nvidia", "nvidia.com/gpu,a", "gpupack", true,
+                                                       true,      true};
     AUTO_BUFFER reply = {0};
     struct error err;
     if (admission_answer(input, &settings, (struct admission_context){.mode = MUTATE_OR_REFUSE}, &reply, &err) < 0)

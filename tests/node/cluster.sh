@@ -93,7 +93,7 @@ start_containerd() {
 {"cniVersion": "0.3.1", "name": "pods", "plugins": [{"type": "ptp",
  "ipam": {"type": "host-local", "subnet": "198.51.100.0/24", "routes": [{"dst": "$address/32"}]}}]}
 END
-    # The handler named nvidia is plain runc: it lets pods with that RuntimeClass start, and injects no device.
+    # The handler named nvidia stands in for NVIDIA's runtime.
     cat >"$dir/containerd.toml" <<END
 version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt"]
@@ -111,8 +111,9 @@ snapshotter = "native"
 runtime_type = "io.containerd.runc.v2"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.nvidia]
 runtime_type = "io.containerd.runc.v2"
+options = {BinaryName = "$(dirname "$0")/nvidia-runtime.sh"}
 END
-    start containerd --config "$dir/containerd.toml"
+    FAKE_DRIVER=$dir/driver start containerd --config "$dir/containerd.toml"
     await ctr version
     for image in "$dir"/*.tar; do
         ctr -n k8s.io images import --snapshotter native "$image"

@@ -39,7 +39,7 @@ def release(cluster, shared_release):
     # pytest shows these only for a test that failed.
     print(cluster.kubectl("get", "pods,events", "--all-namespaces")[-6000:], shared_release.logs()[-12000:])
     cluster.kubectl("delete", "deployments,pods,poddisruptionbudgets", "--all", "--now")
-    shared_release.kubectl("delete", "pod", "gpupack-test", "--ignore-not-found", "--now")
+    shared_release.kubectl("delete", "pod", "gpupack-test", "gpupack-test-limit", "--ignore-not-found", "--now")
     if shared_release.installed:
         assert shared_release.forbidden() == []
 

@@ -20,6 +20,7 @@ BUSYBOX = "local.test/busybox:1"
 PAUSE = "localhost/pause:1"
 HONEST_SMI = "local.test/honest-smi:1"
 LEAKY_SMI = "local.test/leaky-smi:1"
+ALLOCATOR = "local.test/allocator:1"
 GPUPACK_REPOSITORY = "localhost/gpupack"
 SCHEDULER_REPOSITORY = "local.test/kube-scheduler"
 # As process 1, a bare sleep would ignore SIGTERM and use up each pod's grace period.
@@ -110,9 +111,16 @@ def shell_image(name: str, files: Mapping[str, bytes] | None = None) -> Image:
 def gpupack_image(binary: Path, repository: str, env: Mapping[str, str]) -> Image:
     """Laid out as by deploy/Containerfile, and tagged as the chart expects by default."""
     files = program_files(binary, "/usr/bin/gpupack")
+    files |= {f"/usr/lib/gpupack/{path.name}": path.read_bytes() for path in binary.parent.glob("lib/*")}
     variables = [f"{name}={value}" for name, value in env.items()]
     config = {"Entrypoint": ["/usr/bin/gpupack"], "User": "65532:65532", "Env": variables}
     return Image(f"{repository}:{version_of(binary)}", files, config)
+
+
+def allocator_image() -> Image:
+    """allocate.c, with glibc and no shell."""
+    files = program_files(gpupack_binary().parent / "tests/node/allocate", "/allocate")
+    return Image(ALLOCATOR, files, {"Entrypoint": ["/allocate"], "User": "1234"})
 
 
 def scheduler_image() -> Image:
@@ -131,4 +139,5 @@ def all_images() -> Sequence[Image | ShippedImage]:
         shell_image(LEAKY_SMI, {"/bin/nvidia-smi": LEAKY_SMI_SCRIPT}),
         gpupack_image(gpupack_binary(), GPUPACK_REPOSITORY, {}) if os.environ.get("QUICK_IMAGE") else ShippedImage(),
         scheduler_image(),
+        allocator_image(),
     ]

@@ -1,13 +1,15 @@
 """Starts pods of one container on the cluster, and asks what became of them."""
 
+import json
 from collections.abc import Mapping
 
 from tests.node.cluster import NodeCluster
-from tests.node.workloads import is_alive, plain_pod, pod_spec, printer, running_as
+from tests.node.workloads import allocator, is_alive, plain_pod, pod_spec, printer, running_as
 from tests.support.client import Json
 from tests.support.objects import Limits, name_of
 
 FULL = "no GPU has enough room free"
+OUT_OF_MEMORY = 2
 Seen = dict[str, set[str]]
 
 
@@ -24,6 +26,15 @@ def seen_by(cluster: NodeCluster, *names: str) -> Seen:
 def run(cluster: NodeCluster, limits_by_name: Mapping[str, Limits], **spec: object) -> Seen:
     create(cluster, limits_by_name, **spec)
     return seen_by(cluster, *limits_by_name)
+
+
+def allocate(cluster: NodeCluster, name: str, limits: Limits, mib: int, limiter: str = "on") -> Json:
+    """Starts a pod that takes up to `mib` and keeps it. Gives its totalMiB, freeMiB, gotMiB and CUDA's last status."""
+    pod = plain_pod(name, pod_spec(allocator("main", limits, mib)))
+    pod["metadata"] |= {"labels": {"app": "allocator"}, "annotations": {"gpupack.io/limiter": limiter}}
+    cluster.create(pod)
+    cluster.wait("condition=Ready", f"pod/{name}")
+    return json.loads(cluster.first_line(name, "main"))
 
 
 def refusal(cluster: NodeCluster, name: str) -> str:

@@ -1,6 +1,6 @@
 """The chart on a real kubelet: from `helm install` to a container that knows its card, and back."""
 
-from tests.node.images import BUSYBOX, HONEST_SMI, LEAKY_SMI
+from tests.node.images import BUSYBOX
 from tests.node.workloads import deployment, plain_pod, pod_spec, printer, recorded_card, running_as
 from tests.support.objects import name_of, share
 
@@ -70,18 +70,6 @@ def test_an_urgent_pod_preempts_with_the_permissions_of_the_chart(cluster, manag
     assert [name_of(pod) for pod in cluster.get("pods")["items"]] == ["urgent"]
 
 
-def test_helm_test_passes_only_when_the_container_sees_exactly_its_card(managed_cards, release):
-    release.upgrade({"test.image": HONEST_SMI})
-    passed = release.helm("test", "--logs").stdout
-    assert any(f"sees exactly its device: {uuid}" in passed for uuid in managed_cards)
-
-    release.upgrade({"test.image": LEAKY_SMI})
-    failed = release.helm("test", "--logs", check=False)
-    assert failed.returncode != 0
-    assert "GPU-0ther" in failed.stdout
-    assert "Change devices.prefix" in failed.stdout
-
-
 def test_upgrade_and_uninstall_disturb_no_pod_and_block_no_new_one(cluster, managed_cards, release):
     def trust():
         webhooks = cluster.get("mutatingwebhookconfiguration", "gpupack")["webhooks"]
@@ -104,7 +92,9 @@ def test_upgrade_and_uninstall_disturb_no_pod_and_block_no_new_one(cluster, mana
     kinds = "mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,flowschemas"
     kinds += ",priorityclasses,poddisruptionbudgets,daemonsets"
     kinds += ",clusterroles,clusterrolebindings,roles,rolebindings,secrets,configmaps,serviceaccounts,services,pods"
-    assert "gpupack" not in cluster.kubectl("get", kinds, "--all-namespaces", "--output=name")
+    left = cluster.kubectl("get", kinds, "--all-namespaces", "--output=name").split()
+    # The pods that stay mount it.
+    assert {each for each in left if "gpupack" in each} == {"configmap/gpupack-limiter"}
     cluster.create(plain_pod("plain", pod_spec(printer("main"))))
     cluster.wait("condition=Ready", "pod/plain")
     # Admitted, but left pending: the cluster's own scheduler knows no node with that resource.

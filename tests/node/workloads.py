@@ -2,7 +2,7 @@
 
 import json
 
-from tests.node.images import BUSYBOX, IDLE
+from tests.node.images import ALLOCATOR, BUSYBOX, IDLE
 from tests.support.client import Json
 from tests.support.objects import ALLOCATION, Limits
 
@@ -11,6 +11,19 @@ def printer(name: str, limits: Limits | None = None) -> Json:
     """A container that prints its NVIDIA_VISIBLE_DEVICES and stays."""
     command = ["sh", "-c", f'echo "$NVIDIA_VISIBLE_DEVICES"; {IDLE}']
     return {"name": name, "image": BUSYBOX, "command": command, "resources": {"limits": dict(limits or {})}}
+
+
+def allocator(name: str, limits: Limits, mib: int) -> Json:
+    """A container that takes as much of `mib` as it can from the fake CUDA driver, and meets the `restricted` level."""
+    security = {
+        "runAsNonRoot": True,
+        "readOnlyRootFilesystem": True,
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    resources = {"limits": dict(limits)}
+    return {"name": name, "image": ALLOCATOR, "args": [str(mib)], "resources": resources, "securityContext": security}
 
 
 def pod_spec(*containers: Json, **more: object) -> Json:

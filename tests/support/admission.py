@@ -18,7 +18,7 @@ CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigura
 
 
 def chart_objects() -> list[Json]:
-    """What `helm install` creates, which leaves out the pod of `helm test`."""
+    """What `helm install` creates, which leaves out the pods of `helm test`."""
     return [each for each in render(namespace=NAMESPACE) if each["kind"] != "Pod"]
 
 

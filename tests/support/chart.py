@@ -40,6 +40,10 @@ def only(items: Sequence[Json], kind: str, name: str | None = None) -> Json:
     return item
 
 
+def helm_test_pods(items: Sequence[Json]) -> list[Json]:
+    return [each for each in items if each["kind"] == "Pod"]
+
+
 def containers(items: Sequence[Json]) -> dict[str, Json]:
     """Those of the scheduler's pods, by name."""
     return {each["name"]: each for each in only(items, "Deployment")["spec"]["template"]["spec"]["containers"]}

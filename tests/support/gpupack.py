@@ -15,6 +15,11 @@ def gpupack_binary() -> Path:
     return Path(os.environ.get("GPUPACK", ROOT / "build/gpupack")).resolve()
 
 
+def limiter_dir() -> Path:
+    """What is installed in lib/gpupack."""
+    return gpupack_binary().parent / "lib"
+
+
 def extender_args(pod: Json, nodes: Sequence[str] | Sequence[Json]) -> Json:
     """The body of filter and prioritize: names as with nodeCacheCapable, or else whole nodes."""
     if all(isinstance(node, str) for node in nodes):

@@ -22,6 +22,11 @@ app.kubernetes.io/component: {{ . }}
 {{ if or .Values.openshift (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}true{{ end }}
 {{- end }}
 
+{{/* Empty if it is off. `helm upgrade --reuse-values` may bring no value at all. */}}
+{{- define "gpupack.limiter" -}}
+{{ if dig "limiter" "enabled" true .Values.AsMap }}true{{ end }}
+{{- end }}
+
 {{/* A message, or nothing. With no cluster every lookup is empty, even that of kube-system. */}}
 {{- define "gpupack.missingRuntimeClass" -}}
 {{- $name := .Values.devices.runtimeClass -}}

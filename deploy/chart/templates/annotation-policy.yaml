@@ -21,7 +21,7 @@ spec:
     - name: guarded
       expression: |-
         variables.changed.filter(key, key == 'gpupack.io/allocation' ||
-          key.matches('^(devices|memory-mib|memory-fraction|internal)[.]gpupack[.]io/') ||
+          key.matches('^(devices|memory-mib|memory-fraction|limits|container|internal)[.]gpupack[.]io/') ||
           key.startsWith('nvidia.cdi.k8s.io/container.') && variables.asksForShare)
   validations:
     - expression: size(variables.guarded) == 0

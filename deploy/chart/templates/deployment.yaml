@@ -60,6 +60,13 @@ spec:
             - --runtime-class={{ .Values.devices.runtimeClass }}
             - --device-prefix={{ .Values.devices.prefix }}
             - --tolerations={{ join "," .Values.devices.tolerations }}
+            - --limiter-dir=/usr/lib/gpupack
+            {{- if not (include "gpupack.limiter" .) }}
+            - --no-limiter
+            {{- end }}
+            {{- if dig "limiter" "driver" false .Values.AsMap }}
+            - --driver-limit
+            {{- end }}
             - --holder-namespace={{ .Release.Namespace }}
             - --holder-image={{ .Values.borrowing.holderImage }}
             - --holder-priority-class=gpupack-holder

@@ -26,6 +26,8 @@ rules:
   # Asking an agent to measure; an admission policy limits this to one annotation
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}
+  # The limiter's files, in each namespace that has a fraction
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gpupack-limiter], verbs: [list, watch, create, patch]}
   # Who may see pod names in /state
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

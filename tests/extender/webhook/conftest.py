@@ -11,6 +11,7 @@ from tests.support.admission import (
     created,
     make_namespace,
 )
+from tests.support.gpupack import limiter_dir
 from tests.support.kube_api import pods_path
 from tests.support.objects import share
 from tests.support.process import find_program, free_ports, wait_until
@@ -97,12 +98,12 @@ def port(api, chart):
 
 @pytest.fixture
 def start_replica(control_plane, token, port, tmp_path, start_gpupack):
-    """start_replica(*options, at=0, **settings). The API server calls only the one with at=port."""
+    """start_replica(*options, at=0, files=None, **settings). The API server calls only the one with at=port."""
     kubeconfig = control_plane.write_kubeconfig(tmp_path / "kubeconfig", {"token": token})
     fixed = ["--kubeconfig", kubeconfig, "--lease", f"{NAMESPACE}/gpupack", "--webhook-name", "gpupack"]
     fixed += ["--webhook-secret", f"{NAMESPACE}/gpupack-webhook"]
-    return lambda *options, at=0, **settings: start_gpupack(
-        *fixed, "--webhook-listen", f"127.0.0.1:{at}", *options, **settings
+    return lambda *options, at=0, files=None, **settings: start_gpupack(
+        *fixed, "--webhook-listen", f"127.0.0.1:{at}", "--limiter-dir", files or limiter_dir(), *options, **settings
     )
 
 

@@ -36,8 +36,8 @@ def test_a_pod_that_only_adds_a_limit_is_wired_and_bound(api, webhook, start_sch
 
     spec, main = bound["spec"], bound["spec"]["containers"][0]
     assert (spec["schedulerName"], spec["runtimeClassName"]) == ("gpupack", "nvidia")
-    assert (sources(main), main["env"][3:]) == (wiring("main"), [own])
-    assert spec["initContainers"][0]["env"] == VOID
+    assert (sources(main), main["env"][3:-1]) == (wiring("main"), [own])
+    assert spec["initContainers"][1]["env"] == VOID
     assert bound["metadata"]["annotations"]["devices.gpupack.io/main"] == f"runtime.nvidia.com/gpu={card['uuid']}"
     assert not [key for key in bound["metadata"]["annotations"] if "cdi" in key]
 
@@ -46,6 +46,7 @@ def test_bad_requests_are_refused_with_the_fix(api, webhook):
     cases = {
         "did you mean 8000Mi?": typed(share(8000)),
         "lower it or raise gpupack.io/gpus": typed(share(compute=150)),
+        '"false" is not "on" or "off"': typed(share("1Gi"), {"gpupack.io/limiter": "false"}),
         "keep one kind": typed({**share("1Gi"), **PLUGIN_GPU}),
         "unknown resource; use gpupack.io/memory": typed({"gpupack.io/cores": 1}),
         'remove it, or set it to "gpupack"': typed(share("1Gi"), schedulerName="volcano"),
@@ -73,11 +74,12 @@ def test_a_copy_of_a_running_pod_gets_a_card_of_its_own(api, start_replica, port
 
     duplicate = api.create(running)
 
-    assert duplicate["metadata"]["annotations"] == {"note": "kept"}
+    assert duplicate["metadata"]["annotations"] == {"note": "kept", "gpupack.io/limiter": "on"}
     assert duplicate["spec"] == pod["spec"] and "runtimeClassName" not in pod["spec"]
     assert server.schedule(duplicate, list(cards)) == "second"
     written = api.get(duplicate)["metadata"]["annotations"]
-    assert written["nvidia.cdi.k8s.io/container.main"] == f"nvidia.com/gpu={cards['second']['uuid']}"
+    for name in ("main", "gpupack-check"):
+        assert written[f"nvidia.cdi.k8s.io/container.{name}"] == f"nvidia.com/gpu={cards['second']['uuid']}"
 
 
 def test_a_sidecar_injected_later_sees_no_gpu(api, control_plane, webhook):
@@ -88,7 +90,7 @@ def test_a_sidecar_injected_later_sees_no_gpu(api, control_plane, webhook):
     with sidecar_injector(control_plane):
         spec = wait_until(injected, "the injector to be called")
     proxy, main = spec["containers"]
-    assert (proxy["env"], sources(main), len(main["env"])) == (VOID, wiring("main"), 3)
+    assert (proxy["env"], sources(main), len(main["env"])) == (VOID, wiring("main"), 4)
     assert spec["tolerations"].count(TOLERATION) == 1
 
 

@@ -6,6 +6,8 @@ metadata:
   labels: {{- include "gpupack.podLabels" (list . "test") | nindent 4 }}
   annotations:
     helm.sh/hook: test
+    # The limiter's own check would stop the pod before it could print why.
+    gpupack.io/limiter: "off"
     {{- if include "gpupack.openshift" . }}
     openshift.io/required-scc: restricted-v2
     {{- end }}

@@ -237,7 +237,8 @@ format: needs-lint
 include limiter/limiter.mk
 include limiter/check/check.mk
 include deploy/package.mk
-include tests/gpu/gpu.mk
+# The image is built without tests/.
+-include tests/gpu/gpu.mk
 
 manifests: needs-chart
 	mkdir -p $(BUILD)

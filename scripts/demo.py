@@ -80,7 +80,7 @@ def place_pods(gpupack: Gpupack) -> None:
         rows.append((name_of(item), describe_request(item), *outcome))
     print_table(rows)
     print("\n~ marks a prediction: NVIDIA's device plugin picks the card on that node.")
-    print("MiB are booked, not enforced: a pod can use more than it asked for.")
+    print("These pods are made up. On a cluster, each fraction is held to the MiB that it booked.")
     for item in refused:
         print(f"\n{name_of(item)} was refused:")
         for reason, count in Counter(refusals(gpupack.filter(item, names)).values()).most_common():

@@ -159,6 +159,7 @@ bench: bench-decisions
 	$(MAKE) bench-bursts
 	$(MAKE) bench-preemption
 	$(MAKE) bench-memory
+	$(MAKE) bench-limiter
 
 bench-bursts: $(BUILD)/gpupack $(BUILD)/gpupack-floor needs-test
 	GPUPACK=$< $(PYTHON) -m bench.burst --skip-if-missing

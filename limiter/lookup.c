@@ -67,9 +67,9 @@ static void *route_relative(void *handle, enum call hook, const void *caller)
         return find_driver_function;
     if (!object_find(0, object_holds, caller, &from) || !object_find(0, object_holds, route_relative, &limiter) ||
         from.order < limiter.order)
-        return handle == RTLD_DEFAULT ? find_driver_function : loader_real("dlsym");
+        return handle == RTLD_DEFAULT ? (void *)find_driver_function : loader_real("dlsym");
     driver_doubt();
-    return driver_is_limited(hook) ? find_hook : loader_real("dlsym");
+    return driver_is_limited(hook) ? (void *)find_hook : loader_real("dlsym");
 }
 
 void *route_dlsym(void *handle, const char *name, const void *caller)
@@ -77,7 +77,7 @@ void *route_dlsym(void *handle, const char *name, const void *caller)
     void *real = loader_real("dlsym");
     bool relative = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
     if (!real || !name)
-        return real ? real : find_nothing;
+        return real ? real : (void *)find_nothing;
     if (!relative)
         rebind_if_expected(handle);
     if (!relative && loader_hook(name))
@@ -86,7 +86,7 @@ void *route_dlsym(void *handle, const char *name, const void *caller)
         return real;
     rebind_variables(caller);
     if (!relative)
-        return hook_resembles(name) ? find_driver_function : real;
+        return hook_resembles(name) ? (void *)find_driver_function : real;
     return hook_named(name) == NO_HOOK ? real : route_relative(handle, hook_named(name), caller);
 }
 

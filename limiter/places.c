@@ -4,6 +4,8 @@
  * grows with the card's size: 1 KiB of stack for each thread, and about as much again for everything else. */
 #define CONTEXT_BYTES_PER_THREAD 2048
 #define LEAST_CONTEXT_COST (64 * MIB)
+/* No more than GPUPACK_MEMORY_FRACTION leaves over, or vLLM would find too little free to start. */
+#define MOST_CONTEXT_COST (512 * MIB)
 
 PER_PROCESS struct table contexts;
 
@@ -18,7 +20,7 @@ uint64_t place_threads(int device)
 uint64_t place_context_cost(int device)
 {
     uint64_t cost = round_up(times(place_threads(device), CONTEXT_BYTES_PER_THREAD), DEVICE_PAGE);
-    return cost > LEAST_CONTEXT_COST ? cost : LEAST_CONTEXT_COST;
+    return cost > LEAST_CONTEXT_COST ? least(cost, MOST_CONTEXT_COST) : LEAST_CONTEXT_COST;
 }
 
 /* CUDA's runtime has private ways into the driver, so a primary context may exist that no hook saw made. */

@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:$PWD/.tools/bin
 readonly python=${PYTHON:-/usr/bin/python3} kubernetes_version=1.34 helm_row="kubernetes-helm=4 program helm"
-readonly unpacked=.tools/debian sysroot=.tools/arm64
+readonly unpacked=.tools/debian sysroot=.tools/arm64 cuda=.tools/cuda
 readonly library_rows="libc6-dev header stdio.h
 libmicrohttpd-dev library libmicrohttpd
 libjansson-dev library jansson
@@ -29,6 +29,7 @@ fuzzer() { "$1" -fsanitize=fuzzer,address -x c -o /dev/null - <<<'int LLVMFuzzer
 cni_plugin() { [[ -x /usr/lib/cni/$1 || -x $unpacked/usr/lib/cni/$1 ]]; }
 shared_object() { PATH=$PATH:/sbin ldconfig --print-cache | grep -F "$1"; }
 in_sysroot() { grep -Fx "$1" "$sysroot/packages"; }
+in_cuda() { matches "$cuda/conda-meta/$1-*.json"; }
 module() { "$python" -c "import $1"; }
 
 # Reads rows of "PACKAGE PROBE ARGUMENT" and prints each package whose probe fails.
@@ -117,8 +118,9 @@ from_debian() { with_apt Installing apt_install; }
 unpacked_from_debian() { with_apt "Unpacking into .tools:" apt_unpack; }
 arm64_from_debian() { with_apt "Unpacking into $sysroot:" apt_sysroot; }
 
+# from_conda_forge [FOLDER [OPTION...]]
 from_conda_forge() {
-    local packages
+    local packages prefix=${1:-.tools}
     mapfile -t packages < <(lacking)
     ((${#packages[@]})) || return 0
     if ! program micromamba >/dev/null; then
@@ -127,11 +129,12 @@ from_conda_forge() {
     fi
     from_debian <<<"ca-certificates readable /etc/ssl/certs/ca-certificates.crt"
     take_turn
-    echo "Installing ${packages[*]} into .tools"
+    echo "Installing ${packages[*]} into $prefix"
     # This file marks the folder as an environment. micromamba will not create one where other files already are.
-    mkdir -p .tools/conda-meta
-    touch .tools/conda-meta/history
-    quietly micromamba install --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${packages[@]}"
+    mkdir -p "$prefix/conda-meta"
+    touch "$prefix/conda-meta/history"
+    quietly micromamba install --yes --prefix "$PWD/$prefix" --override-channels --channel conda-forge "${@:2}" \
+        "${packages[@]}"
 }
 
 from_npm() {
@@ -163,6 +166,7 @@ openssl program openssl
 chromium program chromium
 chromium-driver program chromedriver
 python3-selenium module selenium
+musl-tools program musl-gcc
 END
     unpacked_from_debian <<END
 prometheus program prometheus
@@ -176,6 +180,19 @@ kubernetes-server=$kubernetes_version program kube-apiserver
 kubernetes-client=$kubernetes_version program kubectl
 cuda-nvml-dev matches .tools/targets/*/include/nvml.h
 $helm_row
+END
+        [[ -z ${CI:-} ]] || exit 1
+    fi
+    # For the limiter: NVIDIA's driver, headers, stub and Python packages, and glibc 2.28. What they depend on is
+    # hundreds of megabytes that the tests do not use.
+    if [[ $(uname -m) == x86_64 ]] && ! from_conda_forge "$cuda" --no-deps <<END; then
+cuda-compat-impl=595.45.04 in_cuda cuda-compat-impl
+cuda-cudart-dev_linux-64=13.2.75 in_cuda cuda-cudart-dev_linux-64
+cuda-driver-dev_linux-64=13.2.75 in_cuda cuda-driver-dev_linux-64
+cuda-bindings=13.2.0=py3$("$python" -c 'import sys; print(sys.version_info.minor)')* in_cuda cuda-bindings
+cuda-pathfinder=1.4.3 in_cuda cuda-pathfinder
+nvidia-ml-py=13.595.45 in_cuda nvidia-ml-py
+sysroot_linux-64=2.28 in_cuda sysroot_linux-64
 END
         [[ -z ${CI:-} ]] || exit 1
     fi
@@ -204,6 +221,7 @@ END
 arm64)
     from_debian <<END
 gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
+libc6-dev-arm64-cross readable /usr/aarch64-linux-gnu/include/errno.h
 qemu-user program qemu-aarch64
 END
     arm64_from_debian <<END

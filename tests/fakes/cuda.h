@@ -51,3 +51,5 @@ FAKE_CALLS(DECLARE_FAKE)
 __attribute__((visibility("default"))) uint64_t fake_cuda_used(int device);
 /* Retains the primary context where no hook can see it, as CUDA's runtime may. */
 DECLARE_FAKE(fake_cuda_retain_privately, struct cu_context **, int)
+/* cuGetProcAddress_v2(), under a name that no hook has. */
+DECLARE_FAKE(fake_cuda_look_up, const char *, void **, int, uint64_t, unsigned *)

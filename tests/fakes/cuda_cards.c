@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#define COMPUTE_MODE 20
 #define DEFAULT_CARDS "GPU-00000000-0000-0000-0000-00000000000a:16384,GPU-00000000-0000-0000-0000-00000000000b:16384"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -217,7 +218,9 @@ cu_result cuDeviceGetAttribute(int *value, unsigned attribute, int device)
 {
     ENTER();
     REQUIRE(device_exists(device), INVALID_DEVICE);
-    *value = attribute == CU_PROCESSOR_COUNT ? 40 : attribute == CU_THREADS_PER_PROCESSOR ? 1024 : 1;
+    *value = attribute == CU_PROCESSOR_COUNT         ? 40
+             : attribute == CU_THREADS_PER_PROCESSOR ? 1024
+                                                     : attribute != COMPUTE_MODE;
     return CU_OK;
 }
 

@@ -34,6 +34,8 @@ FORWARD(cuCtxDestroy, (struct cu_context *c), cuCtxDestroy_v2(c))
 FORWARD(cuDevicePrimaryCtxRelease, (int d), cuDevicePrimaryCtxRelease_v2(d))
 FORWARD(cuDevicePrimaryCtxReset, (int d), cuDevicePrimaryCtxReset_v2(d))
 FORWARD(cuGetProcAddress, (const char *n, void **f, int v, uint64_t flags), cuGetProcAddress_v2(n, f, v, flags, NULL))
+FORWARD(cuGetProcAddress_v2, (const char *n, void **f, int v, uint64_t flags, unsigned *s),
+        fake_cuda_look_up(n, f, v, flags, s))
 /* clang-format on */
 
 /* NVML's three are in the list, and not in this library. */
@@ -74,7 +76,7 @@ static void *find(const char *name, const char *suffix, int version)
     return NULL;
 }
 
-cu_result cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, unsigned *status)
+cu_result fake_cuda_look_up(const char *name, void **function, int version, uint64_t flags, unsigned *status)
 {
     static const char *const suffixes[] = {"_ptsz", "_v4", "_v3", "_v2", ""};
     REQUIRE(name && function, INVALID_VALUE);

@@ -43,13 +43,23 @@ static int open_existing(int folder, const char *path)
     return -ENOENT;
 }
 
+static bool is_still_named(int folder, const char *name, int fd)
+{
+    int named = open_existing(folder, name);
+    if (named < 0)
+        return false;
+    bool same = ledger_file_identity(named) == ledger_file_identity(fd);
+    SYSTEM(close, named);
+    return same;
+}
+
 /* The lock fails while any entry has an owner, and whoever takes an entry afterwards finds the file deleted. */
 static void delete_if_unused(int folder, const char *name)
 {
     int fd = open_existing(folder, name);
     if (fd < 0)
         return;
-    if (lock_range(fd, 0, LEDGER_ENTRIES, F_WRLCK) && ledger_file_identity(fd))
+    if (lock_range(fd, 0, LEDGER_ENTRIES, F_WRLCK) && is_still_named(folder, name, fd))
         SYSTEM(unlinkat, folder, name, 0);
     lock_range(fd, 0, LEDGER_ENTRIES, F_UNLCK);
     SYSTEM(close, fd);

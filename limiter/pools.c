@@ -33,16 +33,28 @@ static cu_result note(const struct request *request, uint64_t pool, cu_result re
     return result;
 }
 
+struct attempt {
+    const struct request *request;
+    cu_result result;
+};
+
+static void make_attempt(void *argument)
+{
+    struct attempt *attempt = argument;
+    attempt->result = call_driver(attempt->request);
+}
+
 /* When the share has no room for the pool to grow, the pool may not need to. Only the driver knows whether its idle
  * memory suits this stream, so the call is made, and undone if the pool grew past the limit. Gives whether it stands.
  */
 static bool try_idle_memory(const struct request *request, uint64_t pool, const struct card *card, cu_result *result)
 {
-    uint64_t before = reservoir_settle(pool, card, 0);
-    if (reservoir_idle(pool) < request->bytes)
+    struct attempt attempt = {request, CU_OK};
+    bool grew = false;
+    if (!reservoir_reuse(pool, request->bytes, make_attempt, &attempt, &grew))
         return false;
-    *result = call_driver(request);
-    if (reservoir_settle(pool, card, 0) <= before || *result != CU_OK || !charge_is_past_limit(card))
+    *result = attempt.result;
+    if (!grew || *result != CU_OK || !charge_is_past_limit(card))
         return true;
     TRY(cuMemFreeAsync, *request->address, request->real);
     *request->address = 0;

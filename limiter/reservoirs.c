@@ -4,7 +4,7 @@
 #include "limiter/ledger.h"
 
 /* Guards the table, and keeps an old reading from being charged after a newer one. It is held across the driver's
- * queries and trims, which wait for no kernel. It comes before `books`. */
+ * queries, trims and reuse of idle memory, which wait for no kernel. It comes before `books`. */
 static PER_PROCESS struct lock reading;
 static PER_PROCESS struct table reservoirs;
 
@@ -69,13 +69,28 @@ uint64_t reservoir_settle(uint64_t key, const struct card *card, uint64_t ahead)
     return 0;
 }
 
-uint64_t reservoir_idle(uint64_t key)
+/* Another thread may take or release the idle memory meanwhile. The lock keeps it from giving back its charge for that,
+ * which therefore covers the pool's growing again. */
+bool reservoir_reuse(uint64_t key, uint64_t bytes, void (*call)(void *), void *argument, bool *grew)
 {
+    LOCK(reading);
+    struct record *pool = table_find(&reservoirs, key);
+    uint64_t used = TOO_LARGE;
+    if (!pool)
+        return false;
+    {
+        RELAX_CAPTURE();
+        settle(pool, 0);
+        TRY(cuMemPoolGetAttribute, pointer_to(key), CU_POOL_USED, &used);
+    }
+    uint64_t before = pool->bytes;
+    if (excess(before, used) < bytes)
+        return false;
+    call(argument);
     RELAX_CAPTURE();
-    uint64_t held = 0, used = 0;
-    TRY(cuMemPoolGetAttribute, pointer_to(key), CU_POOL_RESERVED, &held);
-    TRY(cuMemPoolGetAttribute, pointer_to(key), CU_POOL_USED, &used);
-    return excess(held, used);
+    settle(pool, 0);
+    *grew = pool->bytes > before;
+    return true;
 }
 
 void reservoirs_settle(void)

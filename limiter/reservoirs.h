@@ -19,8 +19,8 @@ struct record reservoir_remove(uint64_t key);
 
 /* Charges what it holds now, in place of its last charge and of the bytes that were taken ahead. Gives that figure. */
 uint64_t reservoir_settle(uint64_t key, const struct card *card, uint64_t ahead);
-/* What a pool holds and has not handed out. */
-uint64_t reservoir_idle(uint64_t key);
+/* Makes the call only if the pool has that many bytes idle, and settles it. Gives whether it did, and *grew. */
+bool reservoir_reuse(uint64_t key, uint64_t bytes, void (*call)(void *), void *argument, bool *grew);
 
 void reservoirs_settle(void);
 /* Has the card's reservoirs give up what they can. Gives whether they held anything, and *rest what they still do. */

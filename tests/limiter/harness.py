@@ -88,5 +88,5 @@ class Machine:
         """Gives its output. It must succeed, and say nothing on standard error."""
         words = [str(word) for word in command]
         done = subprocess.run(words, env=self.env(changes), cwd=ROOT, capture_output=True, text=True, timeout=120)
-        assert (done.returncode, done.stderr) == (0, "")
+        assert (done.returncode, done.stderr) == (0, ""), done.stderr
         return done.stdout.strip()

@@ -46,6 +46,21 @@ def test_a_killed_process_gives_its_share_back_at_once(machine):
     assert second(f"take({ROOM_MIB})")
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "'cuCtxSynchronize'",
+        "'cuCtxSynchronize_v2', 0",
+        "'cuStreamSynchronize', 0",
+        "'cuStreamSynchronize_ptsz', 0",
+        "'cuEventSynchronize', 0",
+    ],
+)
+def test_a_process_that_goes_quiet_does_not_keep_what_its_pool_gave_up(machine, call):
+    machine.start()(f"use(), take(512, 'stream'), free_all(), cu({call})")
+    assert machine.start()("use(), info()[0]") == (None, ROOM_MIB - CONTEXT_MIB)
+
+
 def test_a_stopped_process_keeps_its_share_and_holds_up_nobody(machine):
     holding_512(machine).popen.send_signal(signal.SIGSTOP)
     assert machine.start()("use(), take(512), take(256)") == (None, False, True)

@@ -1,6 +1,6 @@
 /* ledger/backstop.h: decides when a pod must go for taking GPU memory that a neighbour booked.
- * A report may be older than it looks, as when the agent is down. So the agent is asked to measure, twice and some
- * time apart, and only answers that come promptly count. */
+ * A report may be older than it looks, as when the agent is down. So the agent is asked to measure, over and
+ * over, and only answers that come promptly count. */
 #pragma once
 #include "ledger/overuse.h"
 

@@ -20,7 +20,7 @@ bool overuse_exceeds(const struct node *node, uint64_t pod_key, const struct boo
         return false;
     int64_t booked_mib = item->amount.memory_mib;
     return overuse_used_mib(node->inventory, pod_key, unit) - booked_mib >
-           MAX(ALLOWANCE_MIB, booked_mib * ALLOWANCE_PERCENT / 100);
+           MIN(MAX(ALLOWANCE_MIB, booked_mib * ALLOWANCE_PERCENT / 100), MOST_ALLOWANCE_MIB);
 }
 
 const struct booking_item *overuse_find(const struct node *node, uint64_t pod_key, const struct booking *booking)

@@ -2,6 +2,12 @@
 #pragma once
 #include "scoring/model/node.h"
 
+/* A program that keeps its own allocations to its share still needs a CUDA context on top of them, so no pod is evicted
+ * for this much. Any pod that could be has been flagged. */
+enum {
+    MOST_ALLOWANCE_MIB = 1024
+};
+
 /* 0 if the agent has seen no process of the pod on that unit. `pod_key` is of its UID. */
 int32_t overuse_used_mib(const struct inventory *inventory, uint64_t pod_key, int unit);
 

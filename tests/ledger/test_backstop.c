@@ -99,7 +99,7 @@ static void test_card(void **state)
     AUTO_LEDGER ledger = start(&world);
     assert_string_equal(run(&world, OVERUSE_MS), "");
     assert_string_equal(run(&world, 5000), row->evicted);
-    assert_int_equal(world.requests, *row->evicted ? 2 : 0);
+    assert_int_equal(world.requests > 0, *row->evicted != 0);
 }
 
 #define GREEDY_AND_MODEST .pods = {{8 * GIB, 12 * GIB}, {8 * GIB, GIB}}
@@ -124,17 +124,38 @@ TEST(a_pod_that_gives_the_memory_back_in_time_stays_though_no_report_said_so)
     assert_string_equal(run(&world, HOUR_MS), "");
 }
 
+TEST(a_larger_overuser_that_comes_later_goes_in_place_of_the_first)
+{
+    struct world world = {.pods = {{GIB, 2200}, {8 * GIB, 8000}, {7 * GIB, 100}}};
+    AUTO_LEDGER ledger = start(&world);
+    assert_string_equal(run(&world, OVERUSE_MS / 2), "");
+    world.pods[1].used_mib = 14000;
+    assert_string_equal(run(&world, OVERUSE_MS), "");
+    assert_string_equal(run(&world, 10000), "b");
+    ledger_pod_gone(ledger, "b");
+    assert_string_equal(run(&world, HOUR_MS), "");
+}
+
+TEST(two_overusers_do_not_escape_by_taking_turns_at_being_the_larger)
+{
+    struct world world = {.pods = {{2 * GIB, 5 * GIB}, {2 * GIB, 6 * GIB}, {12 * GIB, GIB}}};
+    AUTO_LEDGER ledger = start(&world);
+    assert_string_equal(run(&world, OVERUSE_MS - 5000), "");
+    world.pods[0].used_mib = 7 * GIB;
+    assert_string_equal(run(&world, 10000), "a");
+}
+
 TEST(the_clock_starts_again_after_a_pause_in_the_overuse)
 {
     struct world world = {GREEDY_AND_MODEST};
     AUTO_LEDGER ledger = start(&world);
-    const int used_mib[] = {12 * GIB, 8 * GIB, 12 * GIB};
-    for (size_t i = 0; i < ARRAY_LEN(used_mib); i++) {
-        world.pods[0].used_mib = used_mib[i];
-        report(&world);
-        assert_string_equal(run(&world, OVERUSE_MS), "");
-    }
-    assert_string_equal(run(&world, 5000), "a");
+    assert_string_equal(run(&world, OVERUSE_MS / 2), "");
+    world.pods[0].used_mib = 8 * GIB;
+    assert_string_equal(run(&world, 3000), "");
+    world.pods[0].used_mib = 12 * GIB;
+    report(&world);
+    assert_string_equal(run(&world, OVERUSE_MS), "");
+    assert_string_equal(run(&world, 10000), "a");
 }
 
 TEST(a_neighbour_that_goes_at_the_last_moment_calls_it_off)
@@ -163,6 +184,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_agent_that_is_silent_or_late_is_no_witness_and_is_asked_seldom),
         cmocka_unit_test(a_pod_that_gives_the_memory_back_in_time_stays_though_no_report_said_so),
+        cmocka_unit_test(a_larger_overuser_that_comes_later_goes_in_place_of_the_first),
+        cmocka_unit_test(two_overusers_do_not_escape_by_taking_turns_at_being_the_larger),
         cmocka_unit_test(the_clock_starts_again_after_a_pause_in_the_overuse),
         cmocka_unit_test(a_neighbour_that_goes_at_the_last_moment_calls_it_off),
         cmocka_unit_test(a_small_overuser_does_not_pay_for_a_large_one_that_is_protected),

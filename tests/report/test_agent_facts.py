@@ -120,15 +120,16 @@ def test_links_allow_for_cards_that_only_the_plugin_knows(serve):
 def test_overuse_is_flagged_beyond_the_allowance_without_giving_away_names(serve):
     device = card(81920)
     amounts = {"a": (1000, 1128), "b": (1000, 1129), "c": (10000, 10500), "d": (10000, 10501), "e": (1000, None)}
+    amounts |= {"f": (25000, 26024), "g": (25000, 26025)}
     pods = {name: booked_pod(name, "a", device, booked) for name, (booked, _) in amounts.items()}
     usage = {pods[name]["metadata"]["uid"]: {device["uuid"]: used} for name, (_, used) in amounts.items()}
     gpupack = serve(
         [with_agent(managed_node("a"), [device], usage=usage), *pods.values()], "--status-listen", "127.0.0.1:0"
     )
-    expected = [(name, 0, used, name in "bd") for name, (_, used) in amounts.items()]
+    expected = [(name, 0, used, name in "bdg") for name, (_, used) in amounts.items()]
     assert places(gpupack, "usedMemoryMiB", "overuse") == expected
     public = Client(gpupack.status_port).call("GET", "/state")
-    assert public["summary"]["overusingPods"] == 2
+    assert public["summary"]["overusingPods"] == 3
     assert {(each["name"], each["uid"]) for each in public["nodes"][0]["gpus"][0]["pods"]} == {(None, None)}
 
 

@@ -31,7 +31,8 @@ static cu_result refuse(const struct card *card, uint64_t cost)
 {
     struct line line = {0};
     line_add_number(&line, card->limit / MIB);
-    line_add(&line, " MiB has no room for a CUDA context, which takes about ");
+    line_add(&line,
+             " MiB, which this process may share with others, has no room for a CUDA context, which takes about ");
     line_add_number(&line, cost / MIB);
     line_add(&line, " MiB in each process");
     WARN_ONCE("the GPU memory limit of ", line.text);

@@ -38,15 +38,31 @@ static void remove_named(json_t *parent, const char *key, const char *name)
         json_object_del(parent, key);
 }
 
+static bool is_our_check(const json_t *container)
+{
+    return after_prefix(tree_string_or_empty(json_array_get(tree_get(container, "command"), 0)), CHECK_FOLDER "/");
+}
+
+static bool is_our_volume(const json_t *volume)
+{
+    return tree_is(tree_get(json_array_get(tree_get(volume, "projected", "sources"), 0), "configMap"), "name",
+                   LIMITER_NAME);
+}
+
 json_t *limiter_unwire(json_t *pod)
 {
     json_t *spec = tree_get(pod, "spec"), *container;
-    json_t *check = json_incref(tree_find(tree_get(spec, "initContainers"), "name", CHECK_CONTAINER));
-    remove_named(spec, "initContainers", CHECK_CONTAINER);
-    remove_named(spec, "volumes", LIMITER_NAME);
+    json_t *check = tree_find(tree_get(spec, "initContainers"), "name", CHECK_CONTAINER);
+    check = is_our_check(check) ? json_incref(check) : NULL;
+    if (check)
+        remove_named(spec, "initContainers", CHECK_CONTAINER);
+    bool has_our_volume = is_our_volume(tree_find(tree_get(spec, "volumes"), "name", LIMITER_NAME));
+    if (has_our_volume)
+        remove_named(spec, "volumes", LIMITER_NAME);
     enum phase phase;
     for (size_t i = 0; (container = pod_container(pod, i, &phase)); i++) {
-        remove_named(container, "volumeMounts", LIMITER_NAME);
+        if (has_our_volume)
+            remove_named(container, "volumeMounts", LIMITER_NAME);
         remove_named(container, "env", ARCHITECTURE_VARIABLE);
         /* What is left of a limit is the driver's. */
         if (container_is_limited(container))
@@ -62,22 +78,32 @@ static void set_variable(json_t *container, const char *name, const char *annota
     append(container, "env", environment_variable(name, annotation, suffix));
 }
 
-/* Whether the path is the folder or lies in it. */
-static bool is_within(const char *path, const char *folder)
+/* What is left of the path below the folder, or NULL if it is elsewhere. To the kubelet, every path starts at the root,
+ * and repeated slashes are one. */
+static const char *below(const char *path, const char *folder)
 {
-    const char *rest = after_prefix(path, folder);
-    return rest && (!*rest || *rest == '/');
+    for (;;) {
+        path += strspn(path, "/");
+        folder += strspn(folder, "/");
+        size_t length = strcspn(folder, "/");
+        if (!length)
+            return path;
+        if (strcspn(path, "/") != length || strncmp(path, folder, length) != 0)
+            return NULL;
+        path += length;
+        folder += length;
+    }
 }
 
 /* Two mounts of one path make the pod invalid, and none can be made inside a read-only one. */
 static bool has_mount_in_the_way(const json_t *container)
 {
     tree_each_item (mount, tree_get(container, "volumeMounts")) {
-        const char *path = tree_text(mount, "mountPath");
-        if (strcmp(path, "/etc") == 0 || strcmp(path, "/etc/") == 0 || is_within(path, LIMITER_FOLDER))
+        const char *path = tree_text(mount, "mountPath"), *in_etc = below(path, "/etc");
+        if ((in_etc && !*in_etc) || below(path, LIMITER_FOLDER))
             return true;
         for (size_t i = 0; i < ARRAY_LEN(preload_paths); i++)
-            if (is_within(path, preload_paths[i]))
+            if (below(path, preload_paths[i]))
                 return true;
     }
     return false;
@@ -115,7 +141,7 @@ static bool brings_own_devices(const json_t *container)
 {
     tree_each_item (mount, tree_get(container, "volumeMounts")) {
         const char *path = tree_text(mount, "mountPath");
-        if ((is_within(path, "/dev") && !is_within(path, "/dev/shm")) || strstr(path, "/nvidia-container-devices"))
+        if ((below(path, "/dev") && !below(path, "/dev/shm")) || strstr(path, "/nvidia-container-devices"))
             return true;
     }
     return json_array_size(tree_get(container, "resources", "claims"));
@@ -210,11 +236,20 @@ static void add_check(json_t *spec, const json_t *model, const json_t *earlier)
     json_object_set_new(spec, "initContainers", containers);
 }
 
-void limiter_wire(json_t *pod, const struct needs *needs, const struct admission_settings *settings,
-                  const json_t *earlier_check)
+static int check_names(const json_t *spec, struct error *err)
+{
+    if (tree_find(tree_get(spec, "volumes"), "name", LIMITER_NAME))
+        return error_set(err, "rename the volume " LIMITER_NAME ": gpupack adds one of that name");
+    if (container_named(spec, CHECK_CONTAINER))
+        return error_set(err, "rename the container " CHECK_CONTAINER ": gpupack adds one of that name");
+    return 0;
+}
+
+int limiter_wire(json_t *pod, const struct needs *needs, const struct admission_settings *settings,
+                 const json_t *earlier_check, struct error *err)
 {
     if (needs->limiter == LIMITER_OFF || (!settings->limiter && !settings->driver_limit))
-        return;
+        return 0;
     json_t *spec = tree_get(pod, "spec");
     json_auto_t *items = json_array();
     const json_t *first = NULL;
@@ -229,8 +264,10 @@ void limiter_wire(json_t *pod, const struct needs *needs, const struct admission
             set_variable(container, driver_variables[j], ANNOTATION_MEMORY_MIB, needs->container_names[i]);
     }
     if (!first)
-        return;
+        return 0;
     if (settings->limiter) {
+        if (check_names(spec, err) < 0)
+            return -1;
         append(spec, "volumes", make_volume(items));
         if (!brings_own_devices(first))
             add_check(spec, first, earlier_check);
@@ -238,4 +275,5 @@ void limiter_wire(json_t *pod, const struct needs *needs, const struct admission
     /* During an upgrade, a leader too old to write the limits does not know this key, and so leaves the pod waiting. */
     json_object_set_new(tree_object_at(tree_object_at(pod, "metadata"), "annotations"), ANNOTATION_LIMITER,
                         json_string("on"));
+    return 0;
 }

@@ -180,7 +180,8 @@ int admission_mutate(json_t *pod, const char *namespace, const struct admission_
         return request->container_count ? -1 : 0; /* a plugin device needs nothing from us */
     if (belongs_to_default_scheduler(pod, context))
         return 0;
-    limiter_wire(pod, read.needs, settings, earlier_check);
+    if (limiter_wire(pod, read.needs, settings, earlier_check, err) < 0)
+        return -1;
     json_object_set_new(spec, "schedulerName", json_string(settings->scheduler_name));
     for (char *keys = strdupa(settings->tolerations); keys && *keys;)
         toleration_add(spec, strsep(&keys, ","));

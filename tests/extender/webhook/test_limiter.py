@@ -71,6 +71,26 @@ def test_pods_without_a_limit_get_their_share_of_the_card_as_the_fraction(api, s
     assert ["a mount of its own" in each["message"] for each in events] == [True]
 
 
+def test_a_pods_own_parts_are_neither_replaced_nor_mounted_over(api, webhook):
+    def with_volume(name, path):
+        pod = typed(share("4Gi"), volumes=[{"name": name, "emptyDir": {}}])
+        pod["spec"]["containers"][0]["volumeMounts"] = [{"name": name, "mountPath": path}]
+        return pod
+
+    assert f"rename the volume {NAME}" in refusal(api, with_volume(NAME, "/data"))
+    own_check = typed(share("4Gi"), initContainers=[objects.container("gpupack-check")])
+    assert "rename the container gpupack-check" in refusal(api, own_check)
+    for path, is_limited in {
+        "etc": False,
+        "//etc/": False,
+        "/etc//gpupack/a": False,
+        "/etc/a": True,
+        "/etcd": True,
+    }.items():
+        mounts = submit(api, with_volume("own", path))["spec"]["containers"][0]["volumeMounts"]
+        assert (NAME in [each["name"] for each in mounts]) == is_limited, path
+
+
 def test_a_pod_gets_what_it_was_admitted_with_whatever_the_setting_is_later(api, start_replica, port):
     card = objects.card()
     api.create(objects.managed_node("gpu", [card]))

@@ -4,6 +4,7 @@
  *   FAKE_CUDA_CARDS      "UUID:MiB,UUID:MiB", with whole UUIDs; by default two cards of 16384 MiB, GPU-0000...0a and 0b
  *   FAKE_CUDA_STATE      a file through which processes share the cards; without it, each has them to itself
  *   FAKE_CUDA_ALARM_MIB  aborts the process that takes a card's true count past this
+ *   FAKE_CUDA_DELAY_US   how long an allocation from a pool takes to begin, which brings out races
  *   CUDA_VISIBLE_DEVICES positions or UUIDs */
 #pragma once
 #include "limiter/cuda.h"

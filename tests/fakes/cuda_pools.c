@@ -2,6 +2,8 @@
  * what a stream has freed is pending, and only that stream can use it again. */
 #include "tests/fakes/cuda_parts.h"
 
+#include <unistd.h>
+
 #define STEP (32 * MIB)
 #define MOST_POOLS 256
 #define RELEASE_THRESHOLD 4
@@ -15,6 +17,13 @@ struct cu_pool {
 
 /* The first are each device's default pool, and then the host's. */
 static struct cu_pool pools[MOST_POOLS], *current[MOST_DEVICES];
+
+static unsigned delay_us;
+
+__attribute__((constructor)) static void read_delay(void)
+{
+    delay_us = strtoul(getenv("FAKE_CUDA_DELAY_US") ?: "0", NULL, 10);
+}
 
 static struct cu_pool *default_pool(int device)
 {
@@ -69,6 +78,8 @@ void pool_give_back(struct region *region, struct cu_stream *stream, bool at_onc
 
 cu_result cuMemAllocFromPoolAsync(cu_address *address, size_t bytes, struct cu_pool *pool, struct cu_stream *stream)
 {
+    if (delay_us)
+        usleep(delay_us);
     ENTER();
     REQUIRE(context_of(stream), INVALID_CONTEXT);
     REQUIRE(address && pool && pool->exists && !pool->destroyed, INVALID_VALUE);

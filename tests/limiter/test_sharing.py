@@ -176,8 +176,9 @@ def stress(tmp_path_factory):
     return build(tmp_path_factory.mktemp("stress") / "stress", "stress.c", FAKES / "libcuda.so.1")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LIMITER_SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LIMITER_SEEDS", 16))))
 def test_threads_forks_and_kills_never_pass_the_limit_leak_or_hang(machine, stress, seed):
-    granted, refused = map(int, machine.run(stress, seed, FAKE_CUDA_ALARM_MIB=SHARE_MIB).split())
+    output = machine.run(stress, seed, FAKE_CUDA_ALARM_MIB=SHARE_MIB, FAKE_CUDA_DELAY_US=seed % 2 * 300)
+    granted, refused = map(int, output.split())
     assert granted > 500
     assert refused > 100

@@ -208,7 +208,13 @@ def test_a_copy_that_lacks_a_library_builds_nothing_and_tests_the_limiter(machin
     for path in ROOT.iterdir():
         if not (tree / path.name).exists() and path.name != "scripts":
             (tree / path.name).symlink_to(path)
-    command = ["make", "gpu-test", f"PYTHON={sys.executable}", "GPU_TEST_ARGS=--only 'agent|pitched'"]
+    command = [
+        "make",
+        "--no-print-directory",
+        "gpu-test",
+        f"PYTHON={sys.executable}",
+        "GPU_TEST_ARGS=--only 'agent|pitched'",
+    ]
     outcome = Outcome(execute(command, tree, {**machine.env, "MAKEFLAGS": "", "BUILD": "build"}))
     assert outcome.status == 0
     assert "libmissing.so" in outcome.named("not run")["agent"]

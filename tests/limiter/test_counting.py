@@ -136,7 +136,8 @@ def test_a_context_that_no_hook_saw_made_is_charged(machine):
 def test_a_share_too_small_for_a_context_says_so(machine):
     program = machine.start(GPUPACK_MEMORY_MIB=64)
     assert program("cu('cuInit', 0), driver().cuDevicePrimaryCtxRetain(byref(c_uint64()), 0)") == (None, 2)
-    assert "limit of 64 MiB has no room for a CUDA context, which takes about 80 MiB" in program.kill()
+    message = program.kill()
+    assert "limit of 64 MiB" in message and "no room for a CUDA context, which takes about 80 MiB" in message
 
 
 @pytest.mark.parametrize("look_up", ["cuModuleGetGlobal", "cuModuleGetGlobal_v2", "cuLibraryGetGlobal"])
